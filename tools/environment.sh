@@ -1,0 +1,103 @@
+# Creates and enters the conda environment of environment.yml. Sourced by ./dev, which sets $root.
+# Nothing here writes to stdout, which belongs to the command that ./dev runs.
+
+# Outside the checkout, so that clones share the environment and the compiler's caches.
+dev_home=${STOKER_DEV_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev}
+
+micromamba_version=2.9.0-0
+micromamba_releases=${STOKER_MICROMAMBA_RELEASES:-https://github.com/mamba-org/micromamba-releases/releases/download}
+
+say() { printf 'dev: %s\n' "$*" >&2; }
+die() { say "$*"; exit 1; }
+
+fetch_url() {
+  if command -v curl >/dev/null; then
+    curl --fail --silent --show-error --location --retry 3 --output "$2" "$1"
+  elif command -v wget >/dev/null; then
+    wget --quiet --output-document "$2" "$1"
+  else
+    die "need curl or wget to download $1; or put micromamba, mamba or conda on PATH"
+  fi
+}
+
+download_micromamba() {
+  local target=$1 platform url expected found
+  case "$(uname -s)-$(uname -m)" in
+    Linux-x86_64) platform=linux-64 ;;
+    Linux-aarch64) platform=linux-aarch64 ;;
+    *) die "Stoker builds on Linux x86-64 and aarch64, not on $(uname -sm)" ;;
+  esac
+  url=$micromamba_releases/$micromamba_version/micromamba-$platform
+  say "downloading $url"
+  mkdir -p "$(dirname "$target")"
+  if ! { fetch_url "$url" "$target.part" && fetch_url "$url.sha256" "$target.sha256"; }; then
+    rm -f "$target.part" "$target.sha256"
+    die "cannot download micromamba; put micromamba, mamba or conda on PATH and try again"
+  fi
+  expected=$(awk '{print $1; exit}' "$target.sha256")
+  found=$(sha256sum "$target.part" | awk '{print $1}')
+  rm -f "$target.sha256"
+  if [[ $found != "$expected" ]]; then
+    rm -f "$target.part"
+    die "$url has checksum $found, but its release lists $expected; not running it"
+  fi
+  chmod +x "$target.part"
+  mv "$target.part" "$target"
+}
+
+# Sets $conda_tool.
+find_conda_tool() {
+  local name
+  for name in micromamba mamba conda; do
+    conda_tool=$(command -v "$name") && return
+  done
+  conda_tool=$dev_home/bin/micromamba-$micromamba_version
+  [[ -x $conda_tool ]] || download_micromamba "$conda_tool"
+}
+
+create_environment() {
+  local prefix=$1 spec=$root/environment.yml
+  find_conda_tool
+  say "creating the environment in $prefix (once; about 4 GB)"
+  rm -rf "$prefix"  # an interrupted attempt
+  case "$(basename "$conda_tool")" in
+    micromamba*)
+      MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$dev_home/mamba} \
+        "$conda_tool" create --yes --quiet --prefix "$prefix" --file "$spec" ;;
+    *) CONDA_ALWAYS_YES=true "$conda_tool" env create --quiet --prefix "$prefix" --file "$spec" ;;
+  esac >&2
+  touch "$prefix/.complete"
+}
+
+# Runs a command while holding a lock, so that ranks or terminals starting together take turns.
+locked() {
+  local lock=$1
+  shift
+  mkdir -p "$(dirname "$lock")"
+  (
+    if command -v flock >/dev/null; then flock 9; fi
+    "$@" 9>&-
+  ) 9>"$lock"
+}
+
+create_unless_complete() { [[ -e $1/.complete ]] || create_environment "$1"; }
+
+ensure_environment() {
+  local digest
+  digest=$(grep -v '^ *#' "$root/environment.yml" | sha256sum)
+  export CONDA_PREFIX=$dev_home/env-${digest:0:12}
+  [[ -e $CONDA_PREFIX/.complete ]] || locked "$dev_home/lock" create_unless_complete "$CONDA_PREFIX"
+  export PATH=$CONDA_PREFIX/bin:$PATH
+  export PYTHONNOUSERSITE=1
+  unset PYTHONHOME
+  export CCACHE_DIR=${CCACHE_DIR:-$dev_home/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+}
+
+# JAX comes from PyPI: conda-forge's builds conflict with this Arrow and PyTorch.
+ensure_test_packages() {
+  local list=$root/tests/requirements.txt stamp=$CONDA_PREFIX/.test-requirements
+  cmp -s "$list" "$stamp" && return
+  say "installing tests/requirements.txt"
+  python -m pip install --quiet --disable-pip-version-check --root-user-action ignore -r "$list" >&2
+  cp "$list" "$stamp"
+}
