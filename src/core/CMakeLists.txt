@@ -1,0 +1,5 @@
+stoker_part(core
+  SOURCES batch.cc buffer_pool.cc cast.cc column_request.cc dtype.cc fork.cc hash.cc kernels.cc
+          launcher.cc meters.cc process.cc random.cc row_sink.cc text.cc threads.cc units.cc
+  LIBRARIES hwy::hwy PkgConfig::xxhash)
+target_link_libraries(stoker_core PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "core/buffer_pool.h"
+#include "core/process.h"
+#include "core/units.h"
+
+namespace stoker {
+
+// What one rank counted over its passes. Plain data, so that ranks can exchange it as bytes.
+struct RankFigures {
+  std::int64_t passes = 0;
+  std::int64_t repeated_passes = 0;  // that shuffled the same epoch as the pass before
+  std::int64_t steps = 0;
+  std::int64_t samples = 0;
+
+  // The consumer's time: wait + step + exchange is all of it.
+  Seconds wait{};
+  Seconds first_batch_wait{};  // the part of `wait` before each pass's first batch
+  Seconds step{};
+  Seconds exchange{};
+  Seconds cpu{};  // of the whole process
+
+  // Summed over the loader's threads.
+  Seconds fetch{};
+  Seconds fetch_cpu{};
+  Seconds decode{};
+  Seconds decode_cpu{};
+
+  Bytes bytes_read = 0;
+  Bytes device_bytes = 0;
+  std::int64_t read_requests = 0;
+  std::int64_t fast_path_values = 0;
+  std::int64_t general_path_values = 0;
+
+  Bytes peak_pss = 0;
+  Bytes budget = 0;
+  Bytes budget_for_overlap = 0;  // the least that fills one window while another is consumed
+  PoolPeaks pool;
+
+  int threads = 0;
+  Cores cores;
+  bool optimized_build = true;
+};
+static_assert(std::is_trivially_copyable_v<RankFigures>);
+
+// Everything that a report is made from.
+struct Account {
+  std::vector<RankFigures> ranks;
+  std::vector<std::string> warnings;  // about the data and the settings
+};
+
+}  // namespace stoker

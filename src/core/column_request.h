@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/batch.h"
+#include "core/cast.h"
+
+namespace stoker {
+
+// One column as the user wants it. docs/loader.md has the rules for each setting.
+struct ColumnRequest {
+  // A Source delivers the column ragged if so; padding is a Transform's job.
+  [[nodiscard]] bool is_variable() const { return ragged || pad.has_value(); }
+
+  std::string name;            // in the batch
+  std::string source;          // in the data
+  std::optional<DType> dtype;  // default: as stored
+  std::optional<Shape> shape;  // of one row; default: as stored
+  bool ragged = false;
+  std::optional<Scalar> pad;
+  std::optional<Scalar> fill;  // stands in for a null; without it a null is an error
+};
+
+struct ColumnSelection {
+  std::optional<std::vector<ColumnRequest>> columns;  // default: all, as stored
+  bool narrow_to_32_bits = false;  // for frameworks that would silently truncate 64-bit values
+};
+
+// Throws ConfigError for settings that contradict each other, whatever the data.
+void validate(const std::vector<ColumnRequest>& requests);
+
+// `scalar` as a value of the column's `dtype`. Throws ConfigError, naming `setting`, if it is none.
+Element element_for(const ColumnRequest& request, std::string_view setting, const Scalar& scalar,
+                    DType dtype);
+
+}  // namespace stoker

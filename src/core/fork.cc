@@ -1,0 +1,21 @@
+#include "core/fork.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+namespace stoker {
+namespace {
+
+std::atomic<unsigned> generation{0};  // NOLINT(*-avoid-non-const-global-variables)
+
+// Registered at load time: a lazy registration could itself be cut in two by a fork.
+[[maybe_unused]] const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+
+}  // namespace
+
+ForkDetector::ForkDetector() : generation_(generation) {}
+
+bool ForkDetector::forked() const { return generation_ != generation; }
+
+}  // namespace stoker

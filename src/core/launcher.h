@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/process.h"
+
+namespace stoker {
+
+// This process's place in a job, as its launcher states it.
+struct Launch {
+  std::string launcher;  // "torchrun", "mpirun" or "srun"
+  int rank = 0;
+  int world_size = 1;
+  int ranks_on_host = 1;  // 1 if the launcher does not say
+};
+
+using Environment = std::function<std::optional<std::string>(const char*)>;
+
+// Nothing outside a launcher, as in a bare sbatch script. The innermost launcher wins: torchrun
+// under srun gives torchrun's ranks. Throws ConfigError if the variables make no sense.
+std::optional<Launch> detect_launch(const Environment& environment = environment_variable);
+
+}  // namespace stoker

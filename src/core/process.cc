@@ -1,0 +1,106 @@
+#include "core/process.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <ctime>
+#include <fstream>
+
+namespace stoker {
+namespace {
+
+Seconds read_clock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+Bytes process_rss() {
+  std::int64_t mapped = 0;
+  std::int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return resident * sysconf(_SC_PAGESIZE);
+}
+
+std::optional<int> quota_cores() {
+  std::int64_t quota = 0;  // stays 0 for "max"
+  std::int64_t period = 0;
+  if (std::ifstream unified("/sys/fs/cgroup/cpu.max"); unified) {
+    unified >> quota >> period;
+  } else {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(divide_up(quota, period));
+}
+
+}  // namespace
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set any
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+Seconds process_cpu_time() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
+
+Seconds thread_cpu_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+Bytes thread_device_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_inblock * 512;
+}
+
+Cores cores() {
+  const int online = std::max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));
+  std::array<cpu_set_t, 8> mask{};  // room for 8192 cores
+  const int allowed = sched_getaffinity(0, sizeof mask, mask.data()) == 0
+                          ? CPU_COUNT_S(sizeof mask, mask.data())
+                          : online;
+  return {.online = online,
+          .allowed = allowed,
+          .usable = std::min(allowed, quota_cores().value_or(allowed))};
+}
+
+Bytes process_pss() {
+  std::ifstream rollup("/proc/self/smaps_rollup");
+  for (std::string word; rollup >> word;) {
+    if (Bytes kibibytes = 0; word == "Pss:" && rollup >> kibibytes) return kibibytes * kKiB;
+  }
+  return process_rss();
+}
+
+void PeakPss::sample_if_grown() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  const auto start = std::chrono::steady_clock::now();
+  if (!lock || start < next_look_) return;
+  const Seconds start_cpu = thread_cpu_time();
+  if (const Bytes rss = process_rss(); rss > sampled_rss_ + (sampled_rss_ / 100)) {
+    sampled_rss_ = rss;
+    peak_ = std::max(peak_, process_pss());
+  }
+  next_look_ = start + std::chrono::duration_cast<std::chrono::nanoseconds>(
+                           100 * (thread_cpu_time() - start_cpu));
+}
+
+Bytes PeakPss::peak() {
+  const std::scoped_lock lock(mutex_);
+  peak_ = std::max(peak_, process_pss());
+  return peak_;
+}
+
+bool is_optimized_build() {
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  return true;
+#else
+  return false;
+#endif
+}
+
+}  // namespace stoker

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/units.h"
+
+// What the operating system says about this process.
+namespace stoker {
+
+// Nothing if the variable is unset or empty.
+std::optional<std::string> environment_variable(const char* name);
+
+Seconds process_cpu_time();
+Seconds thread_cpu_time();
+
+// What the calling thread has made the kernel read from devices, as opposed to the page cache.
+Bytes thread_device_bytes();
+
+struct Cores {
+  int online = 1;
+  int allowed = 1;  // by the affinity mask
+  int usable = 1;   // by the container's CPU quota too
+};
+Cores cores();
+
+// Proportional set size; the resident size on kernels that do not give it.
+Bytes process_pss();
+
+// Follows the peak of process_pss(). Thread-safe.
+class PeakPss {
+ public:
+  // Cheap enough to call after every piece of work. Reading PSS walks the page tables, so it is
+  // read only when the resident size has grown, and for at most a hundredth of the time.
+  void sample_if_grown();
+
+  // Samples now.
+  Bytes peak();
+
+ private:
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point next_look_;
+  Bytes sampled_rss_ = 0;
+  Bytes peak_ = 0;
+};
+
+// Whether the engine was compiled with optimisation and without sanitizers.
+bool is_optimized_build();
+
+}  // namespace stoker

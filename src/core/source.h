@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/batch.h"
+#include "core/meters.h"
+#include "core/row_sink.h"
+
+namespace stoker {
+
+// Of rows, steps or batches.
+struct Range {
+  [[nodiscard]] std::int64_t end() const { return first + count; }
+  [[nodiscard]] bool contains(std::int64_t index) const { return index >= first && index < end(); }
+
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
+// Columns that are read together, such as all those of a text file. Each Parquet column is a
+// part of its own, which lets several threads share one row group.
+struct Part {
+  int first_column = 0;
+  int column_count = 1;
+};
+
+// What reading one part of one extent takes, as far as the metadata tells.
+struct PartCost {
+  Bytes reader_bytes = 0;  // held from the first read until the part is closed
+  Bytes ragged_bytes = 0;  // values and offsets of the ragged columns, over all the extent's rows
+};
+
+// What a reader works with. It outlives the reader.
+struct ReadContext {
+  BufferPool& pool;  // for all memory that grows with the data
+  ReadMeters& meters;
+};
+
+// An open extent. Different parts may be read at once on different threads; one part is used by
+// one thread at a time, and only moves forward.
+class ExtentReader {
+ public:
+  virtual ~ExtentReader() = default;
+
+  // Puts `rows` into `sinks`, one per column of the part, or throws Error: no row is left out.
+  // Blocks on storage. After a throw the part can only be closed.
+  virtual void read(int part, Range rows, std::span<RowSink> sinks) = 0;
+
+  // Frees the part's memory.
+  virtual void close(int part) = 0;
+};
+
+// Rows in extents: runs that can be read without reading the others. Immutable and thread-safe.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  [[nodiscard]] virtual const Schema& schema() const = 0;
+
+  // Together they cover the schema, in order.
+  [[nodiscard]] virtual std::span<const Part> parts() const = 0;
+
+  [[nodiscard]] virtual std::int64_t extent_count() const = 0;
+
+  // The rows of `extent` among all rows, in stored order. Never empty.
+  [[nodiscard]] virtual Range extent_rows(std::int64_t extent) const = 0;
+
+  [[nodiscard]] virtual PartCost cost(std::int64_t extent, int part) const = 0;
+
+  // Cheap: storage is first touched by read(), whose rows count from the extent's first.
+  [[nodiscard]] virtual std::unique_ptr<ExtentReader> open(std::int64_t extent,
+                                                           ReadContext context) const = 0;
+
+  // Tells this data from other data, but not from a copy of it in another place.
+  [[nodiscard]] virtual std::uint64_t fingerprint() const = 0;
+
+  [[nodiscard]] std::int64_t rows() const {
+    return extent_count() == 0 ? 0 : extent_rows(extent_count() - 1).end();
+  }
+};
+
+}  // namespace stoker

@@ -1,0 +1,3 @@
+stoker_part(storage
+  SOURCES cache_folder.cc file_system.cc find_files.cc local.cc posix.cc publish.cc
+  USES core)
