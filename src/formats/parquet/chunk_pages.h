@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include "core/buffer_pool.h"
+#include "formats/parquet/footer.h"
+
+namespace arrow {
+class MemoryPool;
+}
+namespace parquet {
+class ColumnDescriptor;
+class PageReader;
+}  // namespace parquet
+
+namespace stoker::parquet_format {
+
+// What Arrow's readers need to work on one column chunk, with all their memory taken from our
+// pool. It must outlive whatever is made from it; its arguments must outlive it.
+class ChunkPages {
+ public:
+  ChunkPages(const ReadableFile& file, const ChunkInfo& chunk, const StoredColumn& column,
+             BufferPool& pool);
+  ChunkPages(const ChunkPages&) = delete;
+  ChunkPages& operator=(const ChunkPages&) = delete;
+  ~ChunkPages();
+
+  // The pages from the first on, decompressed and with their CRCs checked. It reads one page at a
+  // time into reused buffers, so a page is valid only until the next is asked for.
+  [[nodiscard]] std::unique_ptr<parquet::PageReader> open() const;
+
+  [[nodiscard]] const parquet::ColumnDescriptor* descriptor() const { return descriptor_.get(); }
+  [[nodiscard]] arrow::MemoryPool* arrow_pool() const { return arrow_pool_.get(); }
+
+ private:
+  const ReadableFile& file_;
+  const ChunkInfo& chunk_;
+  BufferPool& pool_;
+  std::unique_ptr<parquet::ColumnDescriptor> descriptor_;
+  std::unique_ptr<arrow::MemoryPool> arrow_pool_;
+};
+
+// The stored size of the chunk's first data page, from its header.
+Bytes first_page_bytes(const ReadableFile& file, const ChunkInfo& chunk,
+                       const StoredColumn& column);
+
+}  // namespace stoker::parquet_format

@@ -1,0 +1,195 @@
+#include "formats/parquet/column_layout.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace stoker::parquet_format {
+namespace {
+
+using Kind = StoredColumn::Kind;
+
+bool is_open(const Shape& shape) { return std::ranges::count(shape, -1) > 0; }
+
+// By level; -1 where the type allows any length.
+Shape fixed_lengths(const StoredColumn& stored) {
+  Shape lengths;
+  for (const ListLevel& level : stored.lists) lengths.push_back(level.fixed_size);
+  if (stored.kind == Kind::kBytes) lengths.push_back(-1);
+  return lengths;
+}
+
+// The shape of a row whose lists have `lengths`, with an Arrow tensor's own axes.
+Shape natural_shape(const StoredColumn& stored, Shape lengths) {
+  if (stored.tensor_shape.empty()) return lengths;
+  lengths.pop_back();
+  for (std::size_t axis = 0; axis < stored.tensor_shape.size(); ++axis) {
+    const auto& order = stored.tensor_permutation;
+    lengths.push_back(stored.tensor_shape[order.empty() ? axis : order[axis]]);
+  }
+  return lengths;
+}
+
+// For each value of the transposed tensor in row-major order, where it is stored.
+std::vector<std::int64_t> transposition_of(const StoredColumn& stored) {
+  const std::span<const std::int64_t> shape = stored.tensor_shape;
+  std::vector<std::int64_t> places{0};
+  for (const std::int64_t axis : stored.tensor_permutation) {
+    const std::int64_t stride = element_count(shape.subspan(axis + 1));
+    std::vector<std::int64_t> finer;
+    for (const std::int64_t place : places) {
+      for (std::int64_t i = 0; i < shape[axis]; ++i) finer.push_back(place + (i * stride));
+    }
+    places = std::move(finer);
+  }
+  return places;
+}
+
+// `shape` with its -1, if any, chosen so that it holds `count` values.
+std::optional<Shape> complete(Shape shape, std::int64_t count) {
+  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+    *open = 1;
+    *open = count / element_count(shape);
+  }
+  if (element_count(shape) != count) return std::nullopt;
+  return shape;
+}
+
+void resolve_variable(const StoredColumn& stored, ColumnLayout& layout) {
+  const ColumnRequest& request = layout.request;
+  const int levels = stored.levels();
+  if (levels == 0 || !stored.tensor_permutation.empty()) {
+    throw ConfigError(
+        fmt::format("column \"{}\" is {}, so it cannot be ragged or padded. Drop that setting.",
+                    request.source, levels == 0 ? "one " + stored.type + " per row" : stored.type));
+  }
+  layout.field.ragged_levels = levels;
+  layout.lengths.assign(levels, -1);
+  if (!request.shape) return;
+  if (std::ssize(*request.shape) == levels) {
+    layout.lengths = *request.shape;
+  } else if (levels == 1 && !is_open(*request.shape)) {
+    layout.lengths = {element_count(*request.shape)};
+  } else {
+    throw ConfigError(fmt::format(
+        "column \"{}\" is {}, so padding it needs a shape of {}, not {}. Correct or drop the "
+        "shape.",
+        request.source, stored.type, counted(levels, "dimension"), format_shape(*request.shape)));
+  }
+  layout.expectation = fmt::format("shape {} holds", format_shape(*request.shape));
+}
+
+void resolve_dense(const StoredColumn& stored, const std::function<FirstRow()>& first_row,
+                   ColumnLayout& layout) {
+  const ColumnRequest& request = layout.request;
+  const bool is_stated = request.shape && !is_open(*request.shape);
+  // A shape with one axis per list level states each level's length: rows are never regrouped.
+  const bool is_by_level =
+      request.shape && std::ssize(*request.shape) == stored.levels() && stored.tensor_shape.empty();
+
+  std::string origin = fmt::format("its type, {},", stored.type);
+  layout.lengths = fixed_lengths(stored);
+  if (is_stated && is_by_level) {
+    layout.lengths = *request.shape;
+  } else if (is_stated && stored.levels() == 1 && stored.tensor_shape.empty()) {
+    layout.lengths = {element_count(*request.shape)};
+  } else if (is_open(layout.lengths)) {
+    FirstRow first = first_row();
+    layout.lengths = std::move(first.lengths);
+    origin = std::move(first.place);
+  }
+  layout.expectation = is_stated && (is_by_level || stored.levels() == 1)
+                           ? fmt::format("shape {} needs", format_shape(*request.shape))
+                           : fmt::format("{} has", origin);
+
+  layout.field.shape = natural_shape(stored, layout.lengths);
+  if (request.shape) {
+    const auto shape = complete(*request.shape, element_count(layout.lengths));
+    if (!shape || (is_by_level && *shape != layout.lengths)) {
+      throw DataError(fmt::format(
+          "column \"{}\" does not fit shape {}: {} has {}. Correct the shape, or declare the "
+          "column ragged or padded.",
+          request.source, format_shape(*request.shape), origin,
+          layout.lengths.size() < 2 ? counted(element_count(layout.lengths), "value")
+                                    : "shape " + format_shape(layout.lengths)));
+    }
+    layout.field.shape = *shape;
+  }
+  layout.field.row_bytes = element_count(layout.field.shape) * size_of(layout.field.dtype);
+  if (!stored.tensor_permutation.empty()) layout.transposition = transposition_of(stored);
+}
+
+std::vector<std::string> readable_fields(const StoredColumns& columns, const std::string& parent) {
+  std::vector<std::string> names;
+  for (const StoredColumn& column : columns) {
+    if (column.is_readable() && column.name.starts_with(parent + ".")) names.push_back(column.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+void check_is_tensor(const ColumnRequest& request, const StoredColumns& columns,
+                     std::string_view path) {
+  const std::string& name = request.source;
+  const StoredColumn* stored = find_column(columns, name);
+  if (stored == nullptr) {
+    std::vector<std::string> names;
+    for (const StoredColumn& column : columns) names.push_back(column.name);
+    throw ConfigError(
+        fmt::format("{}: there is no column \"{}\". {}", path, name, suggest(name, names)));
+  }
+  const auto refuse = [&](std::string_view way_out) {
+    throw ConfigError(fmt::format("{}: column \"{}\" is {}, which is no tensor. {}", path, name,
+                                  stored->type, way_out));
+  };
+  if (stored->kind == Kind::kStruct) {
+    const auto fields = readable_fields(columns, name);
+    if (!fields.empty()) refuse(fmt::format("Ask for its fields: {}.", quoted_list(fields)));
+  }
+  const bool is_nested_transposed = !stored->tensor_permutation.empty() && stored->levels() > 1;
+  if (!stored->is_readable() || is_nested_transposed) refuse("Name the columns that you need.");
+  if (stored->kind == Kind::kTime && !request.dtype) {
+    refuse("Leave it out, or give it the dtype int64 to get the stored count of its units.");
+  }
+}
+
+void check_agreement(const ColumnRequest& request, const StoredColumn& first,
+                     std::string_view first_path, const StoredColumn& other,
+                     std::string_view other_path) {
+  const auto refuse = [&](std::string_view way_out) {
+    throw DataError(fmt::format("{}: column \"{}\" is {}, but in {} it is {}. {}", other_path,
+                                request.source, other.type, first_path, first.type, way_out));
+  };
+  const bool both_tensors = !first.tensor_shape.empty() && !other.tensor_shape.empty();
+  if (other.kind != first.kind || other.levels() != first.levels() ||
+      (first.kind == Kind::kTime && other.leaf_type != first.leaf_type) ||
+      (both_tensors && other.tensor_shape != first.tensor_shape)) {
+    refuse("Leave out the file or the column.");
+  }
+  if (other.tensor_permutation != first.tensor_permutation) {
+    refuse("Their axes are stored in different orders. Leave out the file or the column.");
+  }
+  if (other.dtype != first.dtype && !request.dtype) {
+    refuse("Give the column a dtype to read both alike.");
+  }
+}
+
+ColumnLayout resolve_layout(const ColumnRequest& request, const StoredColumn& stored,
+                            bool narrow_to_32_bits, const std::function<FirstRow()>& first_row) {
+  DType dtype = request.dtype.value_or(stored.dtype);
+  if (narrow_to_32_bits) dtype = at_most_32_bits(dtype);
+  ColumnLayout layout{.request = request, .field = {.name = request.name, .dtype = dtype}};
+  if (request.fill) layout.fill = element_for(request, "fill", *request.fill, dtype);
+  if (request.is_variable() || (stored.kind == Kind::kBytes && !request.shape)) {
+    resolve_variable(stored, layout);
+  } else {
+    resolve_dense(stored, first_row, layout);
+  }
+  return layout;
+}
+
+}  // namespace stoker::parquet_format

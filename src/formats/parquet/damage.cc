@@ -1,0 +1,19 @@
+#include "formats/parquet/damage.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+
+namespace stoker::parquet_format {
+
+void throw_damaged(std::string_view place, std::string_view finding) {
+  // Arrow's messages may span lines, and quote the damaged bytes.
+  std::string line(trim(finding.substr(0, std::min<std::size_t>(finding.find('\n'), 300))));
+  std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' ' || byte > '~'; }, '?');
+  throw DataError(
+      fmt::format("{} is damaged ({}). Copy the file again, or leave it out.", place, line));
+}
+
+}  // namespace stoker::parquet_format

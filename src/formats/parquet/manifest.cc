@@ -1,0 +1,113 @@
+#include "formats/parquet/manifest.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "formats/parquet/manifest_cache.h"
+
+namespace stoker::parquet_format {
+namespace {
+
+// Footers wait on storage more than they compute, so this does not follow the core count.
+constexpr int kFooterThreads = 16;
+
+// A folder keeps its key as files come and go, so that only the new ones are read.
+std::uint64_t cache_key(std::span<const std::string> patterns, const WantedColumns& wanted) {
+  std::uint64_t key = kManifestCacheFormat;
+  for (const std::string& pattern : patterns) {
+    key = hash_bytes(std::filesystem::absolute(pattern).native(), key);
+  }
+  key = hash_bytes(wanted ? "some" : "all", key);
+  for (const std::string& name : wanted.value_or(std::set<std::string>{})) {
+    key = hash_bytes(name, key);
+  }
+  return key;
+}
+
+// Keeps one copy of each distinct schema. Thread-safe.
+class SchemaSet {
+ public:
+  void share(std::shared_ptr<const StoredColumns>& columns) {
+    const std::scoped_lock lock(mutex_);
+    const auto same = std::ranges::find_if(
+        known_, [&](const auto& known) { return known == columns || *known == *columns; });
+    if (same != known_.end()) {
+      columns = *same;
+    } else if (known_.size() < kMostKnown) {
+      known_.push_back(columns);
+    }
+  }
+
+ private:
+  static constexpr std::size_t kMostKnown = 64;  // bounds the search when every file differs
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<const StoredColumns>> known_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Manifest> build_manifest(const std::shared_ptr<const FileSystem>& file_system,
+                                               std::span<const std::string> patterns,
+                                               const ManifestOptions& options, const Poll& poll) {
+  const FileFilter filter{.format = "Parquet", .accepts = [&](const FileInfo& file) {
+                            return looks_like_parquet(*file_system, file);
+                          }};
+  FoundFiles found = find_files(*file_system, patterns, filter, poll);
+  Manifest manifest{.file_system = file_system, .warnings = std::move(found.warnings)};
+  std::vector<ManifestEntry>& entries = manifest.entries;
+  entries.reserve(found.files.size());
+  for (FileInfo& file : found.files) entries.push_back({.file = std::move(file)});
+
+  const std::uint64_t key = cache_key(patterns, options.wanted);
+  if (options.cache) restore_footers(options.cache->load(key).value_or(""), entries);
+  SchemaSet schemas;
+  std::vector<ManifestEntry*> missing;
+  for (ManifestEntry& entry : entries) {
+    if (entry.footer.columns) {
+      schemas.share(entry.footer.columns);
+    } else {
+      missing.push_back(&entry);
+    }
+  }
+
+  std::vector<std::string> failures(missing.size());
+  const auto read_missing = [&](std::int64_t index) {
+    ManifestEntry& entry = *missing[index];
+    try {
+      entry.footer = read_footer(*file_system, entry.file, options.wanted);
+      schemas.share(entry.footer.columns);
+    } catch (const Error& error) {
+      if (!options.keep_going) throw;
+      failures[index] = error.what();
+    }
+  };
+  parallel_for(std::ssize(missing), kFooterThreads, read_missing, poll);
+  std::erase(failures, "");
+  manifest.unreadable = std::move(failures);
+  std::erase_if(entries, [](const ManifestEntry& entry) { return !entry.footer.columns; });
+
+  if (options.cache && !missing.empty()) {
+    try {
+      options.cache->store(key, save_footers(entries));
+    } catch (const StorageError& error) {
+      manifest.warnings.push_back(
+          fmt::format("The manifest is not cached, so every start reads all footers. {} Set "
+                      "STOKER_CACHE_DIR to a folder that can be written.",
+                      error.what()));
+    }
+  }
+  const auto is_empty = [](const ManifestEntry& entry) { return entry.footer.rows() == 0; };
+  for (const ManifestEntry& entry : entries) {
+    if (is_empty(entry)) manifest.empty_files.push_back(entry.file);
+  }
+  std::erase_if(entries, is_empty);
+  return std::make_shared<const Manifest>(std::move(manifest));
+}
+
+}  // namespace stoker::parquet_format

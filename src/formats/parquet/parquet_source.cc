@@ -1,0 +1,279 @@
+#include "formats/parquet/parquet_source.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <mutex>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "core/text.h"
+#include "formats/parquet/chunk_reader.h"
+
+namespace stoker::parquet_format {
+namespace {
+
+// For each requested column, how one schema stores it.
+using ColumnMatch = std::vector<const StoredColumn*>;
+
+struct Extent {
+  const ManifestEntry* entry;
+  const ColumnMatch* columns;
+  std::int64_t row_group;
+  std::int64_t first_row_in_file;
+  Range rows;
+};
+
+class ParquetSource final : public Source {
+ public:
+  ParquetSource(std::shared_ptr<const Manifest> manifest,
+                const std::vector<ColumnRequest>& requests, bool narrow_to_32_bits)
+      : manifest_(std::move(manifest)), entries_(manifest_->entries) {
+    const ManifestEntry& first = entries_.front();
+    for (const ColumnRequest& request : requests) {
+      check_has_column(request);
+      check_is_tensor(request, *first.footer.columns, first.file.path);
+    }
+    for (const ManifestEntry& entry : entries_) add_extents(entry, requests);
+
+    layouts_.resize(requests.size());
+    for (int column = 0; column < std::ssize(requests); ++column) {
+      layouts_[column] = resolve_layout(requests[column], *(*extents_.front().columns)[column],
+                                        narrow_to_32_bits, [&] { return first_row(column); });
+      Field& field = layouts_[column].field;
+      if (field.is_ragged()) {
+        Bytes total = 0;
+        for (const Extent& extent : extents_) total += ragged_bytes(chunk(extent, column));
+        field.row_bytes = divide_up(total, rows());
+      }
+      check_first_suspect(column);
+      schema_.push_back(field);
+      parts_.push_back({.first_column = column});
+    }
+  }
+
+  [[nodiscard]] const Schema& schema() const override { return schema_; }
+  [[nodiscard]] std::span<const Part> parts() const override { return parts_; }
+  [[nodiscard]] std::int64_t extent_count() const override { return std::ssize(extents_); }
+  [[nodiscard]] Range extent_rows(std::int64_t extent) const override {
+    return extents_[extent].rows;
+  }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
+
+  [[nodiscard]] PartCost cost(std::int64_t extent, int part) const override {
+    const Chunk found = chunk(extents_[extent], part);
+    const Field& field = found.layout.field;
+    return {.reader_bytes = found.info.reader_bytes + ChunkReader::scratch_bytes(found.info, field),
+            .ragged_bytes = field.is_ragged() ? ragged_bytes(found) : 0};
+  }
+
+  [[nodiscard]] std::unique_ptr<ExtentReader> open(std::int64_t extent,
+                                                   ReadContext context) const override {
+    return std::make_unique<RowGroupReader>(*this, extents_[extent], context);
+  }
+
+ private:
+  // Its columns share one open file.
+  class RowGroupReader final : public ExtentReader {
+   public:
+    RowGroupReader(const ParquetSource& source, const Extent& extent, ReadContext context)
+        : source_(source), extent_(extent), context_(context), columns_(source.layouts_.size()) {}
+
+    void read(int part, Range rows, std::span<RowSink> sinks) override {
+      column(part).read(rows, sinks.front());
+    }
+    void close(int part) override { columns_[part].reset(); }
+
+    ChunkReader& column(int index) {
+      if (!columns_[index]) {
+        columns_[index] =
+            std::make_unique<ChunkReader>(source_.chunk(extent_, index), file(), context_);
+      }
+      return *columns_[index];
+    }
+
+   private:
+    const ReadableFile& file() {
+      const std::scoped_lock lock(mutex_);
+      if (!file_) {
+        file_ = open_metered(*source_.manifest_->file_system, extent_.entry->file, context_.meters);
+      }
+      return *file_;
+    }
+
+    const ParquetSource& source_;
+    const Extent& extent_;
+    ReadContext context_;
+    std::mutex mutex_;
+    std::unique_ptr<ReadableFile> file_;
+    std::vector<std::unique_ptr<ChunkReader>> columns_;
+  };
+
+  // A column that only some files have is the data's fault; one that none has is the request's.
+  void check_has_column(const ColumnRequest& request) const {
+    const ManifestEntry* with = nullptr;
+    const ManifestEntry* without = nullptr;
+    const StoredColumns* checked = nullptr;
+    for (const ManifestEntry& entry : entries_) {
+      if (std::exchange(checked, entry.footer.columns.get()) == entry.footer.columns.get())
+        continue;
+      const auto count = std::ranges::count(*checked, request.source, &StoredColumn::name);
+      if (count > 1) {
+        throw DataError(fmt::format("{}: {} columns are named \"{}\". Leave the column out.",
+                                    entry.file.path, count, request.source));
+      }
+      const ManifestEntry*& example = count == 1 ? with : without;
+      if (example == nullptr) example = &entry;
+    }
+    if (with != nullptr && without != nullptr) {
+      throw DataError(fmt::format(
+          "{}: column \"{}\" is missing, but {} has it. Leave out the file or the column.",
+          without->file.path, request.source, with->file.path));
+    }
+  }
+
+  const ColumnMatch& match(const ManifestEntry& entry, const std::vector<ColumnRequest>& requests) {
+    const auto [known, is_new] = matches_.try_emplace(entry.footer.columns.get());
+    if (!is_new) return known->second;
+    const ManifestEntry& first = entries_.front();
+    for (const ColumnRequest& request : requests) {
+      const StoredColumn* stored = find_column(*entry.footer.columns, request.source);
+      check_agreement(request, *find_column(*first.footer.columns, request.source), first.file.path,
+                      *stored, entry.file.path);
+      known->second.push_back(stored);
+    }
+    return known->second;
+  }
+
+  void add_extents(const ManifestEntry& entry, const std::vector<ColumnRequest>& requests) {
+    const ColumnMatch& columns = match(entry, requests);
+    std::int64_t row_in_file = 0;
+    for (std::int64_t group = 0; group < std::ssize(entry.footer.group_rows); ++group) {
+      const std::int64_t count = entry.footer.group_rows[group];
+      if (count == 0) continue;
+      extents_.push_back({.entry = &entry,
+                          .columns = &columns,
+                          .row_group = group,
+                          .first_row_in_file = row_in_file,
+                          .rows = {.first = rows(), .count = count}});
+      row_in_file += count;
+    }
+    const std::string name = std::filesystem::path(entry.file.path).filename();
+    fingerprint_ = hash_bytes(fmt::format("{}/{:x}", name, entry.footer.hash), fingerprint_);
+  }
+
+  [[nodiscard]] Chunk chunk(const Extent& extent, int column) const {
+    const StoredColumn& stored = *(*extent.columns)[column];
+    return {.path = extent.entry->file.path,
+            .row_group = extent.row_group,
+            .rows = {.first = extent.first_row_in_file, .count = extent.rows.count},
+            .info = extent.entry->footer.chunk(extent.row_group, stored),
+            .stored = stored,
+            .layout = layouts_[column]};
+  }
+
+  static Bytes ragged_bytes(const Chunk& chunk) {
+    const bool is_bytes = chunk.stored.kind == StoredColumn::Kind::kBytes;
+    const std::int64_t values = is_bytes ? chunk.info.string_bytes : chunk.info.values;
+    // Inner lists are not counted anywhere; at worst there is one for each entry.
+    const std::int64_t lists =
+        chunk.rows.count + (chunk.stored.levels() > 1 ? chunk.info.values : 0);
+    return (values * size_of(chunk.layout.field.dtype)) + (lists * size_of(DType::kInt64));
+  }
+
+  // Reads before the first step, outside any budget or report.
+  template <typename Work>
+  auto look_into(const Extent& extent, int column, Work work) const {
+    const auto pool = std::make_shared<BufferPool>(0);
+    ReadMeters unreported;
+    RowGroupReader reader(*this, extent, {.pool = *pool, .meters = unreported});
+    return work(reader.column(column));
+  }
+
+  [[nodiscard]] FirstRow first_row(int column) const {
+    for (const Extent& extent : extents_) {
+      if (auto row = look_into(extent, column, std::mem_fn(&ChunkReader::first_row))) return *row;
+    }
+    throw DataError(
+        fmt::format("{} is null in every row, so its shape is unknown. Give it a shape and a fill.",
+                    chunk(extents_.front(), column).place()));
+  }
+
+  // Only the first: statistics can be wrong, and reading checks every row in any case.
+  void check_first_suspect(int column) const {
+    const ColumnLayout& layout = layouts_[column];
+    if (layout.fill) return;
+    const auto suspect = std::ranges::find_if(extents_, [&](const Extent& extent) {
+      const Chunk found = chunk(extent, column);
+      if (layout.field.is_ragged()) return found.stored.lists.empty() && found.info.nulls > 0;
+      const auto lengths = std::span(layout.lengths).first(found.stored.lists.size());
+      return found.info.nulls > 0 ||
+             !found.info.has_rows_of(element_count(lengths), found.rows.count);
+    });
+    if (suspect != extents_.end()) {
+      look_into(*suspect, column, std::mem_fn(&ChunkReader::check_all_rows));
+    }
+  }
+
+  std::shared_ptr<const Manifest> manifest_;
+  std::span<const ManifestEntry> entries_;
+  std::map<const StoredColumns*, ColumnMatch> matches_;
+  std::vector<Extent> extents_;
+  std::vector<ColumnLayout> layouts_;
+  Schema schema_;
+  std::vector<Part> parts_;
+  std::uint64_t fingerprint_ = 0;
+};
+
+std::vector<ColumnRequest> all_columns(const StoredColumns& stored) {
+  std::vector<ColumnRequest> requests;
+  for (const StoredColumn& column : stored) {
+    if (column.is_top_level) requests.push_back({.name = column.name, .source = column.name});
+  }
+  return requests;
+}
+
+// "All columns" are the first file's, so others that later files add deserve a word.
+void warn_of_extra_columns(std::span<const ManifestEntry> entries,
+                           std::vector<std::string>& warnings) {
+  const Footer& first = entries.front().footer;
+  for (const auto& [file, footer] : entries) {
+    if (footer.columns == first.columns) continue;
+    for (const StoredColumn& column : *footer.columns) {
+      if (find_column(*first.columns, column.name) != nullptr) continue;
+      warnings.push_back(fmt::format("Column \"{}\" of {} is not read, because {} lacks it.",
+                                     column.name, file.path, entries.front().file.path));
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+WantedColumns wanted_columns(const ColumnSelection& selection) {
+  if (!selection.columns) return std::nullopt;
+  std::set<std::string> names;
+  for (const ColumnRequest& request : *selection.columns) names.insert(request.source);
+  return names;
+}
+
+std::shared_ptr<const Source> open_source(const std::shared_ptr<const Manifest>& manifest,
+                                          const ColumnSelection& selection,
+                                          std::vector<std::string>& warnings) {
+  const std::vector<ManifestEntry>& entries = manifest->entries;
+  if (entries.empty()) {
+    std::vector<std::string> paths;
+    for (const FileInfo& file : manifest->empty_files) paths.push_back(file.path);
+    throw DataError(
+        fmt::format("there are no rows in {}. Check the path or pattern.", quoted_list(paths)));
+  }
+  warnings.insert(warnings.end(), manifest->warnings.begin(), manifest->warnings.end());
+  if (!selection.columns) warn_of_extra_columns(entries, warnings);
+  return std::make_shared<ParquetSource>(
+      manifest, selection.columns.value_or(all_columns(*entries.front().footer.columns)),
+      selection.narrow_to_32_bits);
+}
+
+}  // namespace stoker::parquet_format

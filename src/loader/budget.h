@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "loader/job.h"
+
+namespace stoker {
+
+// How one Loader's memory is shared out.
+struct Budget {
+  Bytes total = 0;
+  // Of `total`, room for the batches that a `for` loop holds: the last and the next.
+  Bytes caller_allowance = 0;
+  // Work is admitted while its reservations fit in this.
+  Bytes admission = 0;
+  // No window is begun while this much is waiting for the consumer, however large the budget.
+  Bytes lookahead = 0;
+  // The least total that lets one window be filled while another is consumed.
+  Bytes for_overlap = 0;
+};
+
+// Without a `stated` total it is 1 GiB, or the least that works if that is more. Throws
+// ConfigError, naming that least, if the stated total is below it.
+Budget plan_budget(const Job& job, std::optional<Bytes> stated);
+
+}  // namespace stoker

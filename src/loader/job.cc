@@ -1,0 +1,103 @@
+#include "loader/job.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace stoker {
+namespace {
+
+constexpr Bytes kColumnOverhead = 256;  // a Column, its shape, and what malloc adds to them
+
+}  // namespace
+
+Job::Job(std::shared_ptr<const Source> source, Transforms transforms, const OrderOptions& order)
+    : source_(std::move(source)),
+      transforms_(std::move(transforms)),
+      plan_(*source_, order),
+      schema_(source_->schema()),
+      ragged_columns_(std::ranges::count_if(schema_, &Field::is_ragged)) {
+  for (const auto& transform : transforms_) transform_row_bytes_ += transform->describe(schema_);
+}
+
+Bytes Job::batch_bytes() const {
+  Bytes bytes = 0;
+  for (const Field& field : schema_) {
+    bytes +=
+        BufferPool::capacity_for(element_count(Shape{plan_.most_batch_rows(), field.row_bytes}));
+  }
+  return bytes;
+}
+
+Bytes Job::window_bytes(const Window& window) const {
+  Bytes ragged = 0;
+  for (const Run& run : window.runs) ragged += ragged_bytes(run.extent, run.taken);
+  return window_bytes(window.steps, window.rows, ragged);
+}
+
+// At worst a window is drawn from the extents with the longest ragged rows.
+Bytes Job::most_window_bytes() const {
+  std::vector<std::pair<Bytes, std::int64_t>> by_row_bytes;
+  for (std::int64_t extent = 0; ragged_columns_ > 0 && extent < source_->extent_count(); ++extent) {
+    by_row_bytes.emplace_back(ragged_bytes(extent, 1), extent);
+  }
+  std::ranges::sort(by_row_bytes, std::greater<>());
+  Bytes ragged = 0;
+  std::int64_t rows_left = plan_.most_window_rows();
+  for (const auto& [row_bytes, extent] : by_row_bytes) {
+    const std::int64_t rows = std::min(rows_left, source_->extent_rows(extent).count);
+    ragged += ragged_bytes(extent, rows);
+    rows_left -= rows;
+  }
+  return window_bytes(plan_.window_steps(), plan_.most_window_rows(), ragged);
+}
+
+Bytes Job::reader_bytes(std::int64_t extent, int part) const {
+  const std::int64_t rows = std::min(kFilteredRowsPerRead, source_->extent_rows(extent).count);
+  const Bytes slots = plan_.filter().takes_all() ? 0 : rows * Bytes{sizeof(Slot)};
+  return source_->cost(extent, part).reader_bytes + slots;
+}
+
+Bytes Job::most_extent_reader_bytes() const {
+  Bytes most = 0;
+  for (std::int64_t extent = 0; extent < source_->extent_count(); ++extent) {
+    Bytes bytes = 0;
+    for (int part = 0; part < std::ssize(source_->parts()); ++part) {
+      bytes += reader_bytes(extent, part);
+    }
+    most = std::max(most, bytes);
+  }
+  return most;
+}
+
+Bytes Job::ragged_bytes(std::int64_t extent, std::int64_t rows) const {
+  if (ragged_columns_ == 0) return 0;
+  Bytes bytes = 0;
+  for (int part = 0; part < std::ssize(source_->parts()); ++part) {
+    bytes += source_->cost(extent, part).ragged_bytes;
+  }
+  return scale(bytes, rows, source_->extent_rows(extent).count);
+}
+
+Bytes Job::window_bytes(std::int64_t steps, std::int64_t rows, Bytes ragged) const {
+  const std::int64_t batch_rows = plan_.most_batch_rows();
+  Bytes per_batch = (kColumnOverhead * std::ssize(schema_)) + (batch_rows * transform_row_bytes_);
+  for (const Field& field : source_->schema()) {
+    per_batch += field.is_ragged() ? Bytes{sizeof(void*)} << plan_.slot_row_bits()
+                                   : BufferPool::capacity_for(batch_rows * field.row_bytes);
+  }
+  // Ragged rows exist twice, staged and assembled, each time with some slack.
+  const Bytes staged_and_assembled = (ragged * 9 / 4) + (ragged_columns_ * rows * 8);
+  return (steps * per_batch) + BufferPool::capacity_for(rows * Bytes{sizeof(Slot)}) +
+         staged_and_assembled;
+}
+
+Bytes footprint(const Batch& batch) {
+  Bytes bytes = 0;
+  for (const Column& column : batch.columns) {
+    bytes += kColumnOverhead + column.values.buffer.capacity();
+    for (const Tensor& offsets : column.offsets) bytes += offsets.buffer.capacity();
+  }
+  return bytes;
+}
+
+}  // namespace stoker

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/source.h"
+#include "core/transform.h"
+#include "loader/plan.h"
+
+namespace stoker {
+
+using Transforms = std::vector<std::shared_ptr<const Transform>>;
+
+// What a Loader reads, in what order, and how much memory that takes. Immutable.
+class Job {
+ public:
+  // Throws ConfigError.
+  Job(std::shared_ptr<const Source> source, Transforms transforms, const OrderOptions& order);
+
+  [[nodiscard]] const Source& source() const { return *source_; }
+  [[nodiscard]] const Transforms& transforms() const { return transforms_; }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const Schema& schema() const { return schema_; }  // after the transforms
+
+  // Whether batches need more work once their window's rows are all read.
+  [[nodiscard]] bool needs_finishing() const { return ragged_columns_ > 0 || !transforms_.empty(); }
+
+  // Estimates, which are exact for dense columns.
+  [[nodiscard]] Bytes batch_bytes() const;
+  [[nodiscard]] Bytes window_bytes(const Window& window) const;
+  [[nodiscard]] Bytes most_window_bytes() const;
+  [[nodiscard]] Bytes reader_bytes(std::int64_t extent, int part) const;
+  [[nodiscard]] Bytes most_extent_reader_bytes() const;  // with all its parts open
+
+  // Under a split, a reader is asked for at most this many stored rows at a time.
+  static constexpr std::int64_t kFilteredRowsPerRead = 16384;
+
+ private:
+  [[nodiscard]] Bytes ragged_bytes(std::int64_t extent, std::int64_t rows) const;
+  [[nodiscard]] Bytes window_bytes(std::int64_t steps, std::int64_t rows, Bytes ragged) const;
+
+  std::shared_ptr<const Source> source_;
+  Transforms transforms_;
+  Plan plan_;
+  Schema schema_;
+  std::int64_t ragged_columns_ = 0;
+  Bytes transform_row_bytes_ = 0;
+};
+
+// The memory that a finished batch holds.
+Bytes footprint(const Batch& batch);
+
+}  // namespace stoker

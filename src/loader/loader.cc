@@ -1,0 +1,260 @@
+#include "loader/loader.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/fork.h"
+#include "core/launcher.h"
+#include "loader/advice.h"
+#include "loader/pipeline.h"
+#include "loader/state.h"
+
+namespace stoker {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kMostDefaultThreads = 8;
+constexpr int kMostThreads = 1024;
+
+int thread_count(std::optional<int> stated) {
+  if (stated && (*stated < 1 || *stated > kMostThreads)) {
+    throw ConfigError(fmt::format("threads is {}, but must be 1 to {}.", *stated, kMostThreads));
+  }
+  if (stated) return *stated;
+  const Cores available = cores();
+  // A launcher that narrows the affinity mask has shared out the cores already.
+  const int sharers =
+      available.allowed < available.online ? 1 : detect_launch().value_or(Launch{}).ranks_on_host;
+  return std::clamp(available.usable / sharers, 1, kMostDefaultThreads);
+}
+
+// In a forked child, an object whose threads are gone and whose locks may be held for good.
+template <typename T>
+void abandon(std::shared_ptr<T>& object) {
+  static_cast<void>(std::make_unique<std::shared_ptr<T>>(std::move(object)).release());
+}
+
+}  // namespace
+
+struct Loader::Running {
+  Running(const Job& job, const Pipeline::Options& options, BufferPool& pool,
+          PipelineMeters& meters)
+      : pipeline(job, options, pool, meters) {}
+
+  Seconds counted_cpu = process_cpu_time();
+  Pipeline pipeline;
+
+  // Guarded by Shared::mutex.
+  std::optional<Clock::time_point> handed_over;
+  bool sets_position = true;
+  bool is_finished = false;
+  bool is_cut_short = false;
+};
+
+struct Loader::Shared {
+  Shared(std::shared_ptr<const Job> work, const Budget& memory, int thread_count)
+      : job(std::move(work)),
+        budget(memory),
+        threads(thread_count),
+        pool(std::make_shared<BufferPool>(budget.total, budget.caller_allowance)) {}
+  Shared(const Shared&) = delete;
+  Shared& operator=(const Shared&) = delete;
+  ~Shared() { pool->set_limit(0); }  // batches that the caller keeps keep the pool alive
+
+  // These need `mutex`.
+  void move_to(Position new_position) {
+    position = new_position;
+    resume_step = new_position.step;
+    if (const auto running = current.lock()) running->sets_position = false;
+  }
+  void cut_short() const {
+    const auto running = current.lock();
+    if (!running || running->is_finished) return;
+    running->is_cut_short = true;
+    running->pipeline.stop();
+  }
+
+  const ForkDetector fork;
+  const std::shared_ptr<const Job> job;
+  const Budget budget;
+  const int threads;
+  const std::shared_ptr<BufferPool> pool;
+  PipelineMeters meters;
+
+  std::mutex mutex;
+  Position position;
+  std::int64_t resume_step = 0;
+  bool would_repeat = false;
+  std::weak_ptr<Running> current;
+  RankFigures figures;  // the consumer's side
+};
+
+Loader::Pass::Pass(std::shared_ptr<Shared> shared, std::shared_ptr<Running> running)
+    : shared_(std::move(shared)), running_(std::move(running)) {}
+
+Loader::Pass::Pass(Pass&& other) noexcept = default;
+
+Loader::Pass::~Pass() {
+  if (shared_ && shared_->fork.forked()) {
+    abandon(running_);
+    abandon(shared_);
+  }
+}
+
+std::optional<Batch> Loader::Pass::next(const Poll& poll) {
+  if (shared_->fork.forked()) {
+    throw Error("this pass was started before the process forked. Start a new one in the child.");
+  }
+  const Clock::time_point asked = Clock::now();
+  Running& running = *running_;
+  std::optional<Batch> batch = running.pipeline.next(poll);
+  if (!batch) running.pipeline.stop();
+
+  const std::scoped_lock lock(shared_->mutex);
+  if (running.is_finished) return std::nullopt;
+  if (running.is_cut_short) {
+    throw Error(
+        "this pass was ended by a newer pass over the same loader, or by closing the loader. Use "
+        "one Loader for each pass that runs at the same time.");
+  }
+  RankFigures& figures = shared_->figures;
+  const Clock::time_point now = Clock::now();
+  figures.wait += now - asked;
+  if (running.handed_over) {
+    figures.step += std::max(asked - *running.handed_over, Clock::duration::zero());
+  } else {
+    ++figures.passes;
+    figures.first_batch_wait += now - asked;
+  }
+  running.handed_over = now;
+  const Seconds cpu = process_cpu_time();
+  figures.cpu += cpu - std::exchange(running.counted_cpu, cpu);
+  running.is_finished = !batch;
+  if (batch) {
+    ++figures.steps;
+    figures.samples += batch->rows;
+  }
+  if (running.sets_position) {
+    shared_->resume_step = 0;
+    shared_->position.step += batch ? 1 : 0;
+    shared_->would_repeat = !batch && shared_->job->plan().options().shuffle;
+  }
+  return batch;
+}
+
+Loader::Loader(std::shared_ptr<const Source> source, Transforms transforms,
+               const LoaderOptions& options, std::vector<std::string> warnings)
+    : job_(std::make_shared<const Job>(std::move(source), std::move(transforms), options.order)),
+      warnings_(std::move(warnings)),
+      shared_(std::make_shared<Shared>(job_, plan_budget(*job_, options.memory),
+                                       thread_count(options.threads))) {
+  std::ranges::move(warnings_about(*job_), std::back_inserter(warnings_));
+}
+
+Loader::~Loader() {
+  if (shared_->fork.forked()) abandon(shared_);
+}
+
+Loader::Pass Loader::start(std::optional<std::int64_t> end_step) {
+  Shared& state = *shared();
+  const std::scoped_lock lock(state.mutex);
+  state.cut_short();
+  state.pool->set_limit(state.budget.total);
+  if (state.would_repeat) ++state.figures.repeated_passes;
+  const std::int64_t first = state.position.step = state.resume_step;
+  const std::int64_t planned = job_->plan().steps();
+  const std::int64_t end = std::clamp(end_step.value_or(planned), first, planned);
+  const Pipeline::Options options{.budget = state.budget,
+                                  .threads = state.threads,
+                                  .epoch = state.position.epoch,
+                                  .steps = {.first = first, .count = end - first}};
+  auto running = std::make_shared<Running>(*job_, options, *state.pool, state.meters);
+  state.current = running;
+  return {shared_, std::move(running)};
+}
+
+void Loader::release() {
+  Shared& state = *shared();
+  const std::scoped_lock lock(state.mutex);
+  state.cut_short();
+  state.pool->set_limit(0);
+}
+
+void Loader::set_epoch(std::int64_t epoch) {
+  if (epoch < 0) throw ConfigError(fmt::format("the epoch is {}, but epochs count from 0.", epoch));
+  Shared& state = *shared();
+  const std::scoped_lock lock(state.mutex);
+  if (epoch != state.position.epoch) state.move_to({.epoch = epoch});
+  state.would_repeat = false;  // whoever asks for the same epoch again means it
+}
+
+std::int64_t Loader::epoch() {
+  Shared& state = *shared();
+  const std::scoped_lock lock(state.mutex);
+  return state.position.epoch;
+}
+
+bool Loader::would_repeat() {
+  Shared& state = *shared();
+  const std::scoped_lock lock(state.mutex);
+  return state.would_repeat;
+}
+
+std::string Loader::save() {
+  Shared& state = *shared();
+  const std::scoped_lock lock(state.mutex);
+  return save_state(*job_, state.position);
+}
+
+void Loader::restore(std::string_view saved) {
+  const Position position = restore_state(*job_, saved);
+  Shared& state = *shared();
+  const std::scoped_lock lock(state.mutex);
+  state.move_to(position);
+  state.would_repeat = false;
+}
+
+Account Loader::account() {
+  Shared& state = *shared();
+  PipelineMeters& meters = state.meters;
+  std::unique_lock lock(state.mutex);
+  RankFigures figures = state.figures;
+  lock.unlock();
+
+  figures.fetch = meters.read.fetch.wall();
+  figures.fetch_cpu = meters.read.fetch.cpu();
+  // A read in progress has counted its fetches, but not yet its whole.
+  figures.decode = std::max(meters.work.wall() - figures.fetch, Seconds{});
+  figures.decode_cpu = std::max(meters.work.cpu() - figures.fetch_cpu, Seconds{});
+  figures.bytes_read = meters.read.bytes;
+  figures.device_bytes = meters.device_bytes;
+  figures.read_requests = meters.read.requests;
+  figures.fast_path_values = meters.read.fast_path_values;
+  figures.general_path_values = meters.read.general_path_values;
+  figures.peak_pss = meters.pss.peak();
+  figures.budget = state.budget.total;
+  figures.budget_for_overlap = state.budget.for_overlap;
+  figures.pool = state.pool->peaks();
+  figures.threads = state.threads;
+  figures.cores = cores();
+  figures.optimized_build = is_optimized_build();
+  return {.ranks = {figures}, .warnings = warnings_};
+}
+
+const std::shared_ptr<Loader::Shared>& Loader::shared() {
+  if (shared_->fork.forked()) {
+    auto own = std::make_shared<Shared>(job_, shared_->budget, shared_->threads);
+    own->position = shared_->position;
+    own->resume_step = shared_->resume_step;
+    abandon(shared_);
+    shared_ = std::move(own);
+  }
+  return shared_;
+}
+
+}  // namespace stoker

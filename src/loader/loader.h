@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/account.h"
+#include "core/threads.h"
+#include "loader/job.h"
+
+namespace stoker {
+
+struct LoaderOptions {
+  OrderOptions order;
+  // Neither of these has any effect on the batches.
+  std::optional<int> threads;   // default: this rank's share of the cores, at most 8
+  std::optional<Bytes> memory;  // default: see plan_budget()
+};
+
+// Turns a Source into one rank's batches. Thread-safe. It has threads only during a pass, and a
+// forked child can start passes of its own.
+class Loader {
+  struct Shared;
+  struct Running;
+
+ public:
+  // One trip through an epoch. Destroying it stops its threads; it may outlive the Loader.
+  class Pass {
+   public:
+    Pass(Pass&& other) noexcept;
+    Pass& operator=(Pass&&) = delete;
+    ~Pass();
+
+    // Blocks for the next batch; nothing at the end. The time between calls counts as the step's.
+    // Throws Error for bad data, and if the pass was cut short or is a parent process's.
+    std::optional<Batch> next(const Poll& poll = {});
+
+   private:
+    friend class Loader;
+    Pass(std::shared_ptr<Shared> shared, std::shared_ptr<Running> running);
+
+    std::shared_ptr<Shared> shared_;
+    std::shared_ptr<Running> running_;
+  };
+
+  // `warnings` are passed on to account(). Throws ConfigError.
+  Loader(std::shared_ptr<const Source> source, Transforms transforms, const LoaderOptions& options,
+         std::vector<std::string> warnings = {});
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  ~Loader();
+
+  [[nodiscard]] const Job& job() const { return *job_; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+
+  // Starts at the epoch's first step, or at a restored position that no pass has used yet.
+  // Cuts short the pass before it: they would have to share one budget. Ends early before
+  // `end_step`, if that is given, and reads no further than its window.
+  Pass start(std::optional<std::int64_t> end_step = std::nullopt);
+
+  // Cuts short any pass, and frees the memory kept for the next.
+  void release();
+
+  // Another epoch than the current one drops a restored position.
+  void set_epoch(std::int64_t epoch);
+  [[nodiscard]] std::int64_t epoch();
+
+  // Whether a pass would shuffle as the last one did, for want of a set_epoch() between them.
+  [[nodiscard]] bool would_repeat();
+
+  // See state.h.
+  [[nodiscard]] std::string save();
+  void restore(std::string_view state);
+
+  // Of this rank, over all passes so far.
+  [[nodiscard]] Account account();
+
+ private:
+  // Replaces what belongs to the parent after a fork.
+  const std::shared_ptr<Shared>& shared();
+
+  std::shared_ptr<const Job> job_;
+  std::vector<std::string> warnings_;
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace stoker

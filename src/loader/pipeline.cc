@@ -1,0 +1,241 @@
+#include "loader/pipeline.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace stoker {
+
+bool Pipeline::ComesLater::operator()(const Task& left, const Task& right) const {
+  return std::tie(left.filling->window.first_step, left.order) >
+         std::tie(right.filling->window.first_step, right.order);
+}
+
+Pipeline::Pipeline(const Job& job, const Options& options, BufferPool& pool, PipelineMeters& meters)
+    : job_(job),
+      options_(options),
+      pool_(pool),
+      meters_(meters),
+      cursor_(job.plan(), options.epoch, options.steps),
+      upcoming_(cursor_.next()) {
+  threads_.emplace(options.threads, [this] { work(); });
+}
+
+std::optional<Batch> Pipeline::next(const Poll& poll) {
+  std::unique_lock lock(mutex_);
+  const auto is_decided = [&] {
+    return is_stopped_ || !ready_.empty() || failure_ || (fillings_.empty() && !upcoming_);
+  };
+  while (!batch_available_.wait_for(lock, kPollInterval, is_decided)) {
+    lock.unlock();
+    if (poll) poll();
+    lock.lock();
+  }
+  if (ready_.empty() && failure_) std::rethrow_exception(failure_);
+  if (ready_.empty()) return std::nullopt;
+
+  Batch batch = std::move(ready_.front());
+  ready_.pop_front();
+  ready_bytes_ -= footprint(batch);
+  for (Column& column : batch.columns) {
+    column.values.buffer.transfer_to(Owner::kCaller);
+    for (Tensor& offsets : column.offsets) offsets.buffer.transfer_to(Owner::kCaller);
+  }
+  if (has_startable_task()) work_available_.notify_one();
+  return batch;
+}
+
+void Pipeline::stop() {
+  const std::scoped_lock stopping(stop_mutex_);
+  std::unique_lock lock(mutex_);
+  is_stopped_ = true;
+  ready_.clear();
+  lock.unlock();
+  work_available_.notify_all();
+  batch_available_.notify_all();
+  threads_.reset();
+
+  // A waiting task holds its extent, which holds the task. Every such chain has its head here.
+  lock.lock();
+  for (; !runnable_.empty(); runnable_.pop()) {
+    const Task& task = runnable_.top();
+    if (task.extent) task.extent->lanes[task.part].waiting.clear();
+  }
+  open_extent_.reset();
+  fillings_.clear();
+  ready_.clear();
+}
+
+void Pipeline::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    work_available_.wait(lock, [&] { return is_stopped_ || has_startable_task(); });
+    if (is_stopped_) return;
+    const Task task = runnable_.top();
+    runnable_.pop();
+    task.filling->is_begun = true;
+    if (has_startable_task()) work_available_.notify_one();
+
+    std::exception_ptr failure;
+    if (!is_moot(task)) {
+      lock.unlock();
+      try {
+        execute(task);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      lock.lock();
+    }
+    complete(task, failure);
+  }
+}
+
+void Pipeline::execute(const Task& task) {
+  Filling& filling = *task.filling;
+  const Bytes device_bytes_before = thread_device_bytes();
+  {
+    const TimeMeter::Scope timed(meters_.work);
+    std::unique_lock lock(filling.buffers_mutex);
+    if (!filling.buffers) {
+      filling.buffers = std::make_unique<WindowBuffers>(job_, filling.window, pool_);
+    }
+    lock.unlock();
+    if (task.extent) {
+      filling.buffers->read(task.run, task.part, *task.extent->reader);
+      if (!filling.window.runs[task.run].continues) task.extent->reader->close(task.part);
+    }
+    for (std::int64_t batch = task.batches.first; batch < task.batches.end(); ++batch) {
+      filling.buffers->finish(batch);
+    }
+  }
+  meters_.device_bytes += thread_device_bytes() - device_bytes_before;
+  meters_.pss.sample_if_grown();
+}
+
+bool Pipeline::has_startable_task() {
+  const bool is_ahead = ready_bytes_ >= options_.budget.lookahead;
+  while (runnable_.empty()) {
+    const bool has_reads_left =
+        !fillings_.empty() && fillings_.back().admitted_reads < fillings_.back().reads;
+    if (!(has_reads_left ? admit_read(fillings_.back()) : !is_ahead && admit_window()))
+      return false;
+  }
+  return runnable_.top().filling->is_begun || !is_ahead;
+}
+
+bool Pipeline::admit_window() {
+  if (!upcoming_ || failed_step_) return false;
+  const Bytes bytes = job_.window_bytes(*upcoming_);
+  if (!reserve(bytes)) return false;
+  Filling& filling = fillings_.emplace_back();
+  filling.window = std::move(*upcoming_);
+  filling.reserved = bytes;
+  filling.reads = std::ssize(filling.window.runs) * std::ssize(job_.source().parts());
+  filling.unfinished = filling.reads;
+  upcoming_ = cursor_.next();
+  if (filling.reads == 0) start_finishing(filling);  // this rank's last batch has no rows
+  return true;
+}
+
+bool Pipeline::admit_read(Filling& filling) {
+  const std::int64_t parts = std::ssize(job_.source().parts());
+  Task task{.filling = &filling,
+            .order = filling.admitted_reads,
+            .run = static_cast<std::size_t>(filling.admitted_reads / parts),
+            .part = static_cast<int>(filling.admitted_reads % parts)};
+  const Run& run = filling.window.runs[task.run];
+  if (!open_extent_) {
+    open_extent_ = std::make_shared<OpenExtent>(
+        job_.source().open(run.extent, {.pool = pool_, .meters = meters_.read}),
+        std::vector<Lane>(parts));
+  }
+  Lane& lane = open_extent_->lanes[task.part];
+  if (lane.reserved == 0) {
+    const Bytes bytes = job_.reader_bytes(run.extent, task.part);
+    if (!reserve(bytes)) return false;
+    lane.reserved = bytes;
+  }
+  const bool is_last_of_extent = task.part + 1 == parts && !run.continues;
+  task.extent = is_last_of_extent ? std::move(open_extent_) : open_extent_;
+  ++filling.admitted_reads;
+  ++tasks_under_way_;
+  if (std::exchange(lane.is_busy, true)) {
+    lane.waiting.push_back(std::move(task));
+  } else {
+    runnable_.push(std::move(task));
+  }
+  return true;
+}
+
+bool Pipeline::reserve(Bytes bytes) {
+  // The pool's own count is the larger when an estimate was too low.
+  const Bytes used = std::max(reserved_ + ready_bytes_, pool_.in_use());
+  const bool is_idle = tasks_under_way_ == 0 && ready_.empty();
+  if (used + bytes > options_.budget.admission && !is_idle) return false;
+  reserved_ += bytes;
+  return true;
+}
+
+// Tasks before a failed one still run, so that the error reported does not depend on timing.
+bool Pipeline::is_moot(const Task& task) const {
+  const Filling& filling = *task.filling;
+  return (filling.failure && task.order > filling.failed_order) ||
+         (failed_step_ && filling.window.first_step > *failed_step_);
+}
+
+void Pipeline::complete(const Task& task, const std::exception_ptr& failure) {
+  Filling& filling = *task.filling;
+  if (failure && !is_moot(task)) {
+    filling.failure = failure;
+    filling.failed_order = task.order;
+    failed_step_ = filling.window.first_step;
+  }
+  if (task.extent) {
+    Lane& lane = task.extent->lanes[task.part];
+    if (!filling.window.runs[task.run].continues) reserved_ -= lane.reserved;
+    lane.is_busy = !lane.waiting.empty();
+    if (lane.is_busy) {
+      runnable_.push(std::move(lane.waiting.front()));
+      lane.waiting.pop_front();
+    }
+  }
+  --tasks_under_way_;
+  if (--filling.unfinished > 0) return;
+  if (job_.needs_finishing() && !filling.is_finishing && !filling.failure) {
+    start_finishing(filling);
+  } else {
+    publish();
+  }
+}
+
+void Pipeline::start_finishing(Filling& filling) {
+  filling.is_finishing = true;
+  const std::int64_t steps = filling.window.steps;
+  const std::int64_t each = divide_up(steps, options_.threads);
+  for (std::int64_t first = 0; first < steps; first += each) {
+    runnable_.push({.filling = &filling,
+                    .order = filling.reads + first,
+                    .batches = {.first = first, .count = std::min(each, steps - first)}});
+    ++filling.unfinished;
+    ++tasks_under_way_;
+  }
+}
+
+// Moves the whole windows at the front to the consumer's queue.
+void Pipeline::publish() {
+  while (!failure_ && !fillings_.empty() && fillings_.front().unfinished == 0) {
+    Filling& filling = fillings_.front();
+    batch_available_.notify_all();
+    failure_ = filling.failure;
+    if (failure_) return;
+    std::int64_t step = filling.window.first_step;
+    for (Batch& batch : filling.buffers->take_batches()) {
+      if (!options_.steps.contains(step++)) continue;
+      ready_bytes_ += footprint(batch);
+      ready_.push_back(std::move(batch));
+    }
+    reserved_ -= filling.reserved;
+    fillings_.pop_front();
+  }
+}
+
+}  // namespace stoker

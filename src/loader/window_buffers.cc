@@ -1,0 +1,95 @@
+#include "loader/window_buffers.h"
+
+#include <algorithm>
+
+#include "core/kernels.h"
+
+namespace stoker {
+
+WindowBuffers::WindowBuffers(const Job& job, const Window& window, BufferPool& pool)
+    : job_(job),
+      window_(window),
+      pool_(pool),
+      slots_(Tensor::allocate(pool, DType::kUInt32, {window.rows})),
+      batches_(window.steps) {
+  const Plan& plan = job.plan();
+  const Schema& schema = job.source().schema();
+  plan.assign_slots(window, slots_.as<Slot>());
+  std::int64_t first_slot = 0;
+  for (const Run& run : window.runs) {
+    first_slots_.push_back(first_slot);
+    first_slot += run.taken;
+  }
+
+  for (const Field& field : schema) {
+    WindowColumn& column = columns_.emplace_back(&field, plan.slot_row_bits());
+    if (!field.is_ragged()) continue;
+    const std::int64_t count = window.steps << column.row_bits;
+    const Buffer& table = staged_row_tables_.emplace_back(
+        pool.allocate(count * Bytes{sizeof(std::byte*)}, Owner::kBatches));
+    column.staged_rows = std::span(reinterpret_cast<const std::byte**>(table.data()), count);
+  }
+  std::int64_t step = window.first_step;
+  for (Batch& batch : batches_) {
+    batch.rows = plan.batch_rows(step++);
+    batch.columns.resize(schema.size());
+    for (std::size_t i = 0; i < schema.size(); ++i) {
+      if (schema[i].is_ragged()) continue;
+      Tensor& values = batch.columns[i].values;
+      values = Tensor::allocate(pool, schema[i].dtype, with_rows(batch.rows, schema[i].shape));
+      columns_[i].dense_values.push_back(values.buffer.data());
+    }
+  }
+}
+
+void WindowBuffers::read(std::size_t run, int part, ExtentReader& reader) {
+  const Source& source = job_.source();
+  const Run& stored = window_.runs[run];
+  const auto columns = std::span(columns_).subspan(source.parts()[part].first_column,
+                                                   source.parts()[part].column_count);
+  Bytes ragged_row_bytes = 0;
+  for (const WindowColumn& column : columns) {
+    if (column.field->is_ragged()) ragged_row_bytes += column.field->row_bytes;
+  }
+  // Blocks of an eighth of what is expected waste at most that much.
+  StagingArea* staging =
+      ragged_row_bytes > 0 ? &add_staging(ragged_row_bytes * stored.taken / 8) : nullptr;
+  const auto read_rows = [&](Range rows, std::span<const Slot> slots) {
+    std::vector<RowSink> sinks;
+    for (WindowColumn& column : columns) sinks.emplace_back(column, slots, staging);
+    reader.read(part, rows, sinks);
+  };
+
+  std::span<const Slot> slots = slots_.as<Slot>().subspan(first_slots_[run], stored.taken);
+  if (stored.taken == stored.rows.count) {
+    read_rows(stored.rows, slots);
+  } else {
+    const std::int64_t extent_first = source.extent_rows(stored.extent).first;
+    std::vector<Slot> spread;
+    for (Range rows{.first = stored.rows.first}; rows.end() < stored.rows.end();) {
+      rows.first = rows.end();
+      rows.count = std::min(Job::kFilteredRowsPerRead, stored.rows.end() - rows.first);
+      spread.resize(rows.count);
+      job_.plan().filter().spread(extent_first + rows.first, slots, spread);
+      read_rows(rows, spread);
+    }
+  }
+  finish_streaming();
+}
+
+void WindowBuffers::finish(std::int64_t batch) {
+  Batch& target = batches_[batch];
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    if (columns_[i].field->is_ragged()) {
+      target.columns[i] = columns_[i].assemble(batch, target.rows, pool_);
+    }
+  }
+  for (const auto& transform : job_.transforms()) transform->apply(target, pool_);
+}
+
+StagingArea& WindowBuffers::add_staging(Bytes expected) {
+  const std::scoped_lock lock(staging_mutex_);
+  return staging_.emplace_back(pool_, expected);
+}
+
+}  // namespace stoker

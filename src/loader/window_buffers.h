@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <vector>
+
+#include "core/source.h"
+#include "loader/job.h"
+
+namespace stoker {
+
+// The batches of one window while they are filled. Its arguments must outlive it.
+class WindowBuffers {
+ public:
+  WindowBuffers(const Job& job, const Window& window, BufferPool& pool);
+
+  // Reads one part of one of the window's runs into place. Different runs and parts may be read
+  // at once.
+  void read(std::size_t run, int part, ExtentReader& reader);
+
+  // After all reads: assembles ragged columns and applies the transforms. Different batches may
+  // be finished at once. Only needed if the Job says so.
+  void finish(std::int64_t batch);
+
+  std::vector<Batch> take_batches() { return std::move(batches_); }
+
+ private:
+  StagingArea& add_staging(Bytes expected);
+
+  const Job& job_;
+  const Window& window_;
+  BufferPool& pool_;
+  Tensor slots_;
+  std::vector<std::int64_t> first_slots_;  // by run
+  std::vector<Batch> batches_;
+  std::vector<WindowColumn> columns_;
+  std::vector<Buffer> staged_row_tables_;
+  std::mutex staging_mutex_;
+  std::list<StagingArea> staging_;
+};
+
+}  // namespace stoker

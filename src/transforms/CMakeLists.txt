@@ -1,0 +1,3 @@
+stoker_part(transforms
+  SOURCES pad.cc
+  USES core)
