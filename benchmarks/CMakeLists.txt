@@ -1,0 +1,2 @@
+add_executable(snappy_bench snappy_bench.cc)
+target_link_libraries(snappy_bench PRIVATE stoker_formats Snappy::snappy)

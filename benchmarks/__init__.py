@@ -1,0 +1,1 @@
+"""Stoker beside its rivals and its targets. Run with ./dev bench."""

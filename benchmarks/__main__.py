@@ -1,0 +1,34 @@
+"""Measure Stoker against its targets. Exits with 1 if one is missed."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from benchmarks.datasets import Datasets
+from benchmarks.memory import memory
+from benchmarks.mixing import mixing
+from benchmarks.snappy import snappy
+from benchmarks.startup import startup
+from benchmarks.throughput import speed, threads
+
+BENCHMARKS = {run.__name__: run for run in (speed, threads, snappy, memory, startup, mixing)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("names", nargs="*", choices=list(BENCHMARKS), help="default: all")
+    parser.add_argument("--data", type=Path, required=True, help="where to keep 4.5 GB of data")
+    arguments = parser.parse_args()
+    os.environ["STOKER_CACHE_DIR"] = str(arguments.data / "cache")
+
+    missed = False
+    for name in arguments.names or BENCHMARKS:
+        for result in BENCHMARKS[name](Datasets(arguments.data)):
+            print(result, flush=True)
+            missed |= result.is_missed
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,86 @@
+"""Rows per CPU-second beside pyarrow, and what a second thread adds."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from statistics import median
+
+import torch
+
+from benchmarks import readers
+from benchmarks.datasets import Datasets, files_in
+from benchmarks.results import Result
+
+ROUNDS = 7
+Reader = Callable[[list[str]], Iterator[readers.Batch]]
+
+
+@dataclass(frozen=True)
+class Rate:
+    per_second: float
+    per_cpu_second: float
+
+
+def measure(read: Reader, files: list[str]) -> Rate:
+    """One pass from a standing start: opening the files and first touching buffers count."""
+    start, start_cpu = time.perf_counter(), time.process_time()
+    rows = sum(len(batch["labels"]) for batch in read(files))
+    return Rate(rows / (time.perf_counter() - start), rows / (time.process_time() - start_cpu))
+
+
+def in_turns(files: list[str], *contestants: Reader) -> list[tuple[Rate, ...]]:
+    """Each contestant's rates. The machine drifts, so only those of one round compare."""
+    torch.set_num_threads(1)
+    import_module("pandas")  # pyarrow would import it inside a timed pass
+    for file in files:
+        readers.page_index(file)
+    rounds = [[measure(read, files) for read in contestants] for _ in range(ROUNDS)]
+    return list(zip(*rounds, strict=True))
+
+
+def compare(
+    what: str, ours: list[float], theirs: list[float], at_least: float | None = None
+) -> Result:
+    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+    detail = (
+        f"{median(ours):,.0f} against {median(theirs):,.0f}; "
+        f"ratios {min(ratios):.2f} to {max(ratios):.2f}"
+    )
+    return Result(what, median(ratios), "x", detail, at_least=at_least)
+
+
+def speed(datasets: Datasets) -> Iterator[Result]:
+    warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+    one_thread = partial(readers.with_stoker, threads=1)
+    for name, folder, target in (
+        ("random floats", datasets.shards(16), 6),
+        ("half zeros", datasets.shards(8, values="relu"), 3),
+        ("256 values", datasets.shards(8, values="pixels"), None),
+        ("doubles to float32", datasets.shards(8, double=True), None),
+    ):
+        files = files_in(folder)
+        sums = [readers.checksum(read(files)) for read in (one_thread, readers.with_pyarrow)]
+        if sums[0] != sums[1]:
+            raise ValueError(f"{name}: Stoker's checksum is {sums[0]}, pyarrow's {sums[1]}")
+        ours, pyarrow, limit = (
+            [rate.per_cpu_second for rate in rates]
+            for rates in in_turns(files, one_thread, readers.with_pyarrow, readers.at_the_limit)
+        )
+        yield compare(f"{name}: rows per CPU-s against pyarrow", ours, pyarrow, target)
+        yield compare(f"{name}: the same against the limit", ours, limit)
+
+
+def threads(datasets: Datasets) -> Iterator[Result]:
+    contestants = [partial(readers.with_stoker, threads=count) for count in (2, 1)]
+    for name, folder in (
+        ("random floats", datasets.shards(16)),
+        ("half zeros", datasets.shards(8, values="relu")),
+    ):
+        two, one = (
+            [rate.per_second for rate in rates]
+            for rates in in_turns(files_in(folder), *contestants)
+        )
+        yield compare(f"{name}: rows per s, two threads against one", two, one, 1.6)

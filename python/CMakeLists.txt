@@ -1,0 +1,19 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# An importable package in the build tree: the module, beside links to the Python files.
+set(package ${PROJECT_BINARY_DIR}/python/stoker)
+nanobind_add_module(_engine NB_SUPPRESS_WARNINGS NOSTRIP engine/module.cc)
+target_compile_options(nanobind-static PRIVATE -w)  # not our code
+target_compile_definitions(_engine PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_engine PRIVATE stoker_report stoker_workload)
+set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS stoker/*.py stoker/*.pyi stoker/py.typed)
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()

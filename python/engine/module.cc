@@ -1,0 +1,198 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "core/error.h"
+#include "core/launcher.h"
+#include "gil.h"
+#include "report/report.h"
+#include "workload/dataset.h"
+
+// The private module under the `stoker` package, which checks arguments and holds the docstrings.
+namespace stoker::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+// Messages quote file names, which need not be UTF-8.
+nb::object to_str(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  const auto raise = [](const char* name, const Error& error) {
+    const nb::object type = nb::module_::import_("stoker.errors").attr(name);
+    PyErr_SetObject(type.ptr(), to_str(error.what()).ptr());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const ConfigError& error) {
+    raise("ConfigError", error);
+  } catch (const DataError& error) {
+    raise("DataError", error);
+  } catch (const StorageError& error) {
+    raise("StorageError", error);
+  } catch (const Error& error) {
+    raise("Error", error);
+  }
+}
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const std::string_view name = name_of(dtype);
+  Code code = Code::Float;
+  if (name.starts_with("int")) code = Code::Int;
+  if (name.starts_with("uint")) code = Code::UInt;
+  if (dtype == DType::kBool) code = Code::Bool;
+  if (dtype == DType::kBFloat16) code = Code::Bfloat;
+  return {.code = static_cast<std::uint8_t>(code),
+          .bits = static_cast<std::uint8_t>(8 * size_of(dtype)),
+          .lanes = 1};
+}
+
+// An object with __dlpack__. The buffer returns to its pool when the last view of it is gone.
+nb::object export_tensor(Tensor& tensor) {
+  const std::vector<std::size_t> shape(tensor.shape.begin(), tensor.shape.end());
+  std::byte* const data = tensor.buffer.data();
+  const nb::capsule owner(
+      std::make_unique<Buffer>(std::move(tensor.buffer)).release(),
+      [](void* buffer) noexcept { std::default_delete<Buffer>()(static_cast<Buffer*>(buffer)); });
+  return nb::cast(nb::ndarray<nb::array_api>(data, shape.size(), shape.data(), owner, nullptr,
+                                             to_dlpack(tensor.dtype), nb::device::cpu::value),
+                  nb::rv_policy::reference);
+}
+
+// For each column, a list of its offsets and then its values. None at the end.
+nb::object next_batch(Loader::Pass& pass) {
+  std::optional<Batch> batch;
+  {
+    WithoutGil released;
+    batch = pass.next(released.signal_poll());
+  }
+  if (!batch) return nb::none();
+  nb::list columns;
+  for (Column& column : batch->columns) {
+    nb::list tensors;
+    for (Tensor& offsets : column.offsets) tensors.append(export_tensor(offsets));
+    tensors.append(export_tensor(column.values));
+    columns.append(tensors);
+  }
+  return columns;
+}
+
+void bind_options(nb::module_& module) {
+  nb::class_<ColumnRequest>(module, "ColumnRequest")
+      .def(
+          "__init__",
+          [](ColumnRequest* self, const std::string& name, const std::string& source,
+             const std::optional<std::string>& dtype, const std::optional<Shape>& shape,
+             bool ragged, std::optional<Scalar> pad, std::optional<Scalar> fill) {
+            ColumnRequest request{.name = name,
+                                  .source = source,
+                                  .shape = shape,
+                                  .ragged = ragged,
+                                  .pad = pad,
+                                  .fill = fill};
+            if (dtype) request.dtype = parse_dtype(*dtype, "the dtype of column \"" + name + '"');
+            std::construct_at(self, std::move(request));
+          },
+          "name"_a, "source"_a, "dtype"_a.none(), "shape"_a.none(), "ragged"_a, "pad"_a.none(),
+          "fill"_a.none());
+
+  nb::class_<Split>(module, "Split")
+      .def(
+          "__init__",
+          [](Split* self, bool validation, double fraction, std::int64_t seed) {
+            std::construct_at(self, validation ? Split::Side::kValidation : Split::Side::kTrain,
+                              fraction, seed);
+          },
+          "validation"_a, "fraction"_a, "seed"_a);
+
+  nb::class_<OrderOptions>(module, "OrderOptions")
+      .def(
+          nb::init<std::int64_t, bool, std::int64_t, Bytes, bool, int, int, std::optional<Split>>(),
+          "batch_size"_a, "shuffle"_a, "seed"_a, "shuffle_window"_a, "drop_last"_a, "rank"_a,
+          "world_size"_a, "split"_a.none());
+}
+
+std::unique_ptr<Loader> open(const std::vector<nb::bytes>& patterns,
+                             const std::optional<std::vector<ColumnRequest>>& columns,
+                             bool narrow_to_32_bits, const OrderOptions& order,
+                             std::optional<int> threads, std::optional<Bytes> memory) {
+  DatasetSpec dataset{.selection = {.columns = columns, .narrow_to_32_bits = narrow_to_32_bits}};
+  for (const nb::bytes& pattern : patterns)
+    dataset.patterns.emplace_back(pattern.c_str(), pattern.size());
+  WithoutGil released;
+  return open_loader(dataset, {.order = order, .threads = threads, .memory = memory},
+                     released.signal_poll());
+}
+
+void bind_loader(nb::module_& module) {
+  nb::class_<Loader::Pass>(module, "Pass").def("next", next_batch);
+
+  using Released = nb::call_guard<WithoutGil>;
+  nb::class_<Loader>(module, "Loader", nb::is_weak_referenceable())
+      .def("steps", [](const Loader& loader) { return loader.job().plan().steps(); })
+      .def("rows", [](const Loader& loader) { return loader.job().plan().rows(); })
+      .def("fields",
+           [](const Loader& loader) {
+             nb::list fields;
+             for (const Field& field : loader.job().schema()) {
+               fields.append(nb::make_tuple(to_str(field.name), name_of(field.dtype)));
+             }
+             return fields;
+           })
+      .def("warnings",
+           [](const Loader& loader) {
+             nb::list warnings;
+             for (const std::string& warning : loader.warnings()) warnings.append(to_str(warning));
+             return warnings;
+           })
+      .def(
+          "start", [](Loader& loader) { return loader.start(); }, Released())
+      .def("release", &Loader::release, Released())
+      .def("epoch", &Loader::epoch, Released())
+      .def("set_epoch", &Loader::set_epoch, "epoch"_a, Released())
+      .def("would_repeat", &Loader::would_repeat, Released())
+      .def("save", &Loader::save, Released())
+      .def("restore", &Loader::restore, "state"_a, Released())
+      .def("report", [](Loader& loader) {
+        Report report;
+        {
+          const WithoutGil released;
+          report = make_report(loader.account());
+        }
+        return nb::make_tuple(to_json(report), to_str(to_text(report)));
+      });
+
+  module.def("open", open, "patterns"_a, "columns"_a.none(), "narrow_to_32_bits"_a, "order"_a,
+             "threads"_a.none(), "memory"_a.none());
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE: the macro expands to code that is not ours
+NB_MODULE(_engine, module) {
+  // Daemon threads and forked children rightly leave objects alive at exit.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_error);
+  module.attr("__version__") = STOKER_VERSION;
+  module.def("parse_bytes", parse_bytes, "text"_a, "setting"_a);
+  module.def("launch", []() -> std::optional<std::pair<int, int>> {
+    const std::optional<Launch> launch = detect_launch();
+    if (!launch) return std::nullopt;
+    return std::pair(launch->rank, launch->world_size);
+  });
+  bind_options(module);
+  bind_loader(module);
+}
+
+}  // namespace stoker::python

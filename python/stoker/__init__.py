@@ -1,0 +1,21 @@
+"""Stoker keeps accelerators fed, and says why when they starve."""
+
+from stoker._engine import __version__
+from stoker.column import Column
+from stoker.errors import ConfigError, DataError, Error, StokerWarning, StorageError
+from stoker.loader import Loader
+from stoker.ragged import Ragged
+from stoker.report import Report
+
+__all__ = [
+    "Column",
+    "ConfigError",
+    "DataError",
+    "Error",
+    "Loader",
+    "Ragged",
+    "Report",
+    "StokerWarning",
+    "StorageError",
+    "__version__",
+]

@@ -1,0 +1,92 @@
+"""Checks that turn a wrong argument into a ConfigError that names it."""
+
+import numbers
+import operator
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from stoker import _engine
+from stoker.errors import ConfigError
+
+MOST_INT32 = 2**31 - 1
+MOST_INT64 = 2**63 - 1
+
+
+def integer(value: Any, setting: str, least: int, most: int = MOST_INT32) -> int:
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < least:
+        raise ConfigError(f"{setting} is {value!r}, but must be an integer of {least} or more.")
+    if number > most:
+        raise ConfigError(f"{setting} is {number}, but must be at most {most}.")
+    return number
+
+
+def seed(value: Any, setting: str) -> int:
+    """Any 64-bit integer, signed or not, as the engine's signed one."""
+    number = integer(value, setting, -(2**63), 2**64 - 1)
+    return number - 2**64 if number > MOST_INT64 else number
+
+
+def flag(value: Any, setting: str) -> bool:
+    if value not in (True, False):  # the string "false" would be true
+        raise ConfigError(f"{setting} is {value!r}, but must be True or False.")
+    return bool(value)
+
+
+def size(value: Any, setting: str) -> int:
+    if isinstance(value, str):
+        return _engine.parse_bytes(value, setting)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return integer(value, f"{setting}, in bytes,", 0, 2**60)
+
+
+def number(value: Any, setting: str) -> int | float:
+    if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, numbers.Integral):
+        return integer(int(value), setting, -(2**63), 2**64 - 1)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    raise ConfigError(f"{setting} is {value!r}, but must be a number.")
+
+
+def patterns(data: Any) -> list[bytes]:
+    is_one = isinstance(data, str | bytes | os.PathLike) or not isinstance(data, Iterable)
+    paths = [data] if is_one else list(data)
+    try:
+        encoded = [os.path.expanduser(os.fsencode(path)) for path in paths]
+    except TypeError as error:
+        raise ConfigError(f"data must be a path or a list of paths: {error}.") from None
+    # A set's order differs between processes, and ranks must agree on it.
+    return sorted(encoded) if isinstance(data, set | frozenset) else encoded
+
+
+def _launch() -> tuple[int, int] | None:
+    distributed = sys.modules.get("torch.distributed")  # never imported on our account
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return _engine.launch()
+
+
+def place_in_job(rank: Any, world_size: Any) -> tuple[int, int]:
+    """The rank and world size, with whichever is None taken from the launcher."""
+    if rank is not None:
+        rank = integer(rank, "rank", 0)
+    if world_size is not None:
+        world_size = integer(world_size, "world_size", 1)
+    if world_size is not None and (rank is not None or world_size == 1):
+        return rank or 0, world_size
+    launched = _launch() or (0, 1)
+    if rank not in (None, launched[0]) or world_size not in (None, launched[1]):
+        given = f"rank is {rank}" if world_size is None else f"world_size is {world_size}"
+        raise ConfigError(
+            f"{given}, but this process was started as rank {launched[0]} of {launched[1]}. "
+            "Give both rank and world_size."
+        )
+    return launched

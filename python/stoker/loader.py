@@ -1,0 +1,229 @@
+"""Batches of tensors from Parquet files."""
+
+import atexit
+import json
+import os
+import warnings
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+from stoker import _arguments, _engine, _frameworks
+from stoker.column import Columns, to_requests
+from stoker.errors import ConfigError, DataError, StokerWarning
+from stoker.ragged import Ragged
+from stoker.report import Report
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Batch = dict[str, Any]
+
+_engines: "weakref.WeakSet[_engine.Loader]" = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_threads() -> None:
+    """No thread may still be decoding when the libraries under it are torn down."""
+    for engine in list(_engines):
+        engine.release()
+
+
+def _split(side: object, fraction: object, seed: object) -> _engine.Split | None:
+    if side is None and fraction is None:
+        return None
+    if side not in ("train", "validation") or fraction is None:
+        raise ConfigError(
+            f"split is {side!r} and validation_fraction is {fraction!r}. Give both: "
+            "'train' or 'validation', and a fraction such as 0.1."
+        )
+    return _engine.Split(
+        validation=side == "validation",
+        fraction=float(_arguments.number(fraction, "validation_fraction")),
+        seed=_arguments.seed(seed, "split_seed"),
+    )
+
+
+class Loader:
+    """Iterates over one rank's batches: dicts of tensors, handed over without a copy.
+
+    Every file's footer is checked here, before the first step. Each row comes once per epoch,
+    and every rank takes the same number of steps. A batch stays valid for as long as it is kept.
+
+    Args:
+        data: A file, a folder (searched recursively), a glob, or a list of those.
+        batch_size: Rows per step on each rank.
+        columns: Names, or a dict from the batch's keys to `Column`s. Default: all, as stored.
+        shuffle: Permute the row groups, then the rows within each window. The order depends on
+            `seed` and the epoch, so call `set_epoch` before each pass.
+        shuffle_window: How much data rows mix within; never less than a batch.
+        drop_last: Drop the rows that do not fill a batch on every rank.
+        split: Read only this side of a division that holds out `validation_fraction` of the
+            rows. It depends on `split_seed`, and not on `seed`.
+        rank: With `world_size`; by default from torch.distributed, torchrun, mpirun or srun.
+        threads: Default: this rank's share of the cores, at most 8.
+        memory: The budget for everything but the batches that the caller keeps. Default: 1 GiB,
+            or the least that works if that is more.
+        framework: Whose tensors to deliver.
+
+    Raises:
+        Error: A `ConfigError`, `DataError` or `StorageError`, here or while iterating.
+    """
+
+    def __init__(
+        self,
+        data: Path | Iterable[Path],
+        batch_size: int,
+        *,
+        columns: Columns | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        shuffle_window: int | str = "64MiB",
+        drop_last: bool = False,
+        split: Literal["train", "validation"] | None = None,
+        validation_fraction: float | None = None,
+        split_seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        framework: Literal["numpy", "torch", "jax"] = "numpy",
+    ) -> None:
+        self._framework = _frameworks.load(framework)
+        self._rank, self._world_size = _arguments.place_in_job(rank, world_size)
+        self._batch_size = _arguments.integer(batch_size, "batch_size", 1)
+        self._engine = _engine.open(
+            patterns=_arguments.patterns(data),
+            columns=None if columns is None else to_requests(columns),
+            narrow_to_32_bits=not self._framework.has_64_bits,
+            order=_engine.OrderOptions(
+                batch_size=self._batch_size,
+                shuffle=_arguments.flag(shuffle, "shuffle"),
+                seed=_arguments.seed(seed, "seed"),
+                shuffle_window=_arguments.size(shuffle_window, "shuffle_window"),
+                drop_last=_arguments.flag(drop_last, "drop_last"),
+                rank=self._rank,
+                world_size=self._world_size,
+                split=_split(split, validation_fraction, split_seed),
+            ),
+            threads=None if threads is None else _arguments.integer(threads, "threads", 1),
+            memory=None if memory is None else _arguments.size(memory, "memory"),
+        )
+        self._dtypes = dict(self._engine.fields())
+        for name, dtype in self._dtypes.items():
+            if dtype == "bfloat16" and not self._framework.has_bfloat16:
+                raise ConfigError(
+                    f'column "{name}" is bfloat16, which {framework} lacks. '
+                    "Choose another dtype or framework."
+                )
+        _engines.add(self._engine)
+        for warning in self._engine.warnings() if self._rank == 0 else []:
+            warnings.warn(warning, StokerWarning, stacklevel=2)
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size
+
+    @property
+    def rank(self) -> int:
+        return self._rank
+
+    @property
+    def world_size(self) -> int:
+        return self._world_size
+
+    @property
+    def rows(self) -> int:
+        """The rows of all ranks together, before `drop_last`."""
+        return self._engine.rows()
+
+    @property
+    def epoch(self) -> int:
+        return self._engine.epoch()
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch, the same on every rank."""
+        return self._engine.steps()
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Starts a pass, and ends any earlier one that is unfinished."""
+        if self._engine.would_repeat():
+            warnings.warn(
+                f"This pass repeats epoch {self.epoch} in the same shuffled order. "
+                "Call set_epoch() before each pass.",
+                StokerWarning,
+                stacklevel=2,
+            )
+        return _Pass(self, self._engine.start())
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the epoch of the next pass. The same epoch again keeps a loaded position."""
+        self._engine.set_epoch(_arguments.integer(epoch, "epoch", 0, _arguments.MOST_INT64))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches handed over: plain JSON, the same on every rank."""
+        state: dict[str, Any] = json.loads(self._engine.save())
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass, and only that one, go on from a saved position."""
+        try:
+            text = json.dumps(dict(state))
+        except (TypeError, ValueError) as error:
+            raise ConfigError(
+                f"this is not a loader's state: {error}. Pass what state_dict() returned."
+            ) from None
+        self._engine.restore(text)
+
+    def report(self) -> Report:
+        """This rank's time, bytes and memory over all passes so far."""
+        return Report(*self._engine.report())
+
+    def close(self) -> None:
+        """Ends any pass and frees the buffers kept for the next. The loader stays usable."""
+        self._engine.release()
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return (
+            f"<stoker.Loader of {self.rows} rows in {len(self)} steps, "
+            f"rank {self._rank} of {self._world_size}, columns {list(self._dtypes)}>"
+        )
+
+    def _to_batch(self, columns: list[list[Any]]) -> Batch:
+        batch = {}
+        for (name, dtype), (*offsets, values) in zip(self._dtypes.items(), columns, strict=True):
+            column = self._to_tensor(name, values, is_64_bits=dtype.endswith("64"))
+            for level in reversed(offsets):
+                column = Ragged(column, self._to_tensor(name, level, is_64_bits=True))
+            batch[name] = column
+        return batch
+
+    def _to_tensor(self, name: str, exported: Any, is_64_bits: bool) -> Any:
+        # Values were narrowed as they were decoded, so these are offsets or lengths.
+        if is_64_bits and not self._framework.has_64_bits:
+            counts = _frameworks.load("numpy").from_dlpack(exported)
+            if counts.max(initial=0) > _arguments.MOST_INT32:
+                raise DataError(
+                    f'column "{name}" has too many values in a batch for 32-bit offsets. '
+                    "Lower batch_size, or enable 64-bit types in the framework."
+                )
+            exported = counts.astype("int32")
+        return self._framework.from_dlpack(exported)
+
+
+class _Pass(Iterator[Batch]):
+    """Not a generator, so that it can go on after a KeyboardInterrupt."""
+
+    def __init__(self, loader: Loader, started: _engine.Pass) -> None:
+        self._loader = loader
+        self._started = started
+
+    def __next__(self) -> Batch:
+        columns = self._started.next()
+        if columns is None:
+            raise StopIteration
+        return self._loader._to_batch(columns)

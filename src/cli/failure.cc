@@ -1,0 +1,29 @@
+#include <new>
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "core/error.h"
+#include "report/console.h"
+
+namespace stoker::cli {
+
+Failure current_failure() {
+  try {
+    throw;
+  } catch (const ConfigError& error) {
+    return {.exit_status = kBadUsage, .message = error.what()};
+  } catch (const Error& error) {
+    return {.message = error.what()};
+  } catch (const std::bad_alloc&) {
+    return {.message = "the system is out of memory. Lower --memory or --batch-size."};
+  } catch (const std::exception& error) {
+    return {.message = fmt::format("unexpected failure: {}", error.what())};
+  }
+}
+
+void print_error(std::string_view message) {
+  fmt::print(stderr, "error: {}\n", printable(message));
+}
+
+}  // namespace stoker::cli

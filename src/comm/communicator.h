@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stoker {
+
+// The ranks of one job. Every rank makes the same calls in the same order, from one thread.
+// A waiting rank soon sleeps rather than spins, so that it leaves the cores to the stragglers.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+
+  virtual void barrier() = 0;
+
+  // Every rank's bytes, by rank.
+  virtual std::vector<std::string> all_gather(std::string_view mine) = 0;
+
+  // Ends the other ranks, wherever they wait. This process may end with them, with `exit_status`.
+  virtual void abort(int exit_status) = 0;
+};
+
+// The job that a launcher started this process in, through the MPI plug-in, or else a job of one.
+// Throws ConfigError rather than let several ranks each run alone.
+std::unique_ptr<Communicator> join_job();
+
+// The ranks of a job within one process, for a thread each. After an abort their calls throw Error.
+std::vector<std::unique_ptr<Communicator>> make_thread_job(int size);
+
+}  // namespace stoker

@@ -1,0 +1,4 @@
+stoker_part(report
+  SOURCES console.cc report.cc report_json.cc report_text.cc verdict.cc
+  USES core
+  LIBRARIES nlohmann_json::nlohmann_json)

@@ -1,0 +1,45 @@
+#include "report/report.h"
+
+#include <algorithm>
+
+#include "report/verdict.h"
+
+namespace stoker {
+namespace {
+
+template <typename Figures, typename... Members>
+void add(Figures& total, const Figures& more, Members... members) {
+  ((total.*members += more.*members), ...);
+}
+
+}  // namespace
+
+double Report::per_second(std::int64_t count) const {
+  return seconds > Seconds{} ? static_cast<double>(count) / seconds.count() : 0;
+}
+
+double Report::utilization() const {
+  return seconds > Seconds{} ? std::clamp(mean(total.step) / seconds, 0.0, 1.0) : 0;
+}
+
+Report make_report(Account account) {
+  using F = RankFigures;
+  Report report{.ranks = std::move(account.ranks), .warnings = std::move(account.warnings)};
+  F& total = report.total;
+  for (const F& rank : report.ranks) {
+    add(total, rank, &F::samples, &F::wait, &F::first_batch_wait, &F::step, &F::exchange, &F::cpu,
+        &F::fetch, &F::fetch_cpu, &F::decode, &F::decode_cpu, &F::bytes_read, &F::device_bytes,
+        &F::read_requests, &F::fast_path_values, &F::general_path_values, &F::peak_pss, &F::budget,
+        &F::threads);
+    add(total.pool, rank.pool, &PoolPeaks::readers, &PoolPeaks::batches, &PoolPeaks::caller,
+        &PoolPeaks::in_use, &PoolPeaks::held);
+    total.steps = rank.steps;
+    total.passes = rank.passes;
+    report.seconds = std::max(report.seconds, rank.wait + rank.step + rank.exchange);
+  }
+  report.verdict = judge(report);
+  std::ranges::move(caveats(report), std::back_inserter(report.warnings));
+  return report;
+}
+
+}  // namespace stoker

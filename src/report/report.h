@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/account.h"
+
+namespace stoker {
+
+struct Verdict {
+  std::string limit;  // "step", "storage", "decode" or "exchange"
+  std::string text;
+};
+
+// An Account, added up and judged. docs/report.md defines each figure.
+struct Report {
+  [[nodiscard]] Seconds mean(Seconds summed) const {
+    return summed / static_cast<double>(ranks.size());
+  }
+  [[nodiscard]] double per_second(std::int64_t count) const;
+  [[nodiscard]] double utilization() const;
+
+  std::vector<RankFigures> ranks;
+  RankFigures total;  // summed over ranks, except `steps` and `passes`, which all ranks share
+  Seconds seconds{};  // of the slowest rank
+  Verdict verdict;
+  std::vector<std::string> warnings;
+};
+
+Report make_report(Account account);
+
+// report.json.
+std::string to_json(const Report& report);
+
+// A few lines for a terminal.
+std::string to_text(const Report& report);
+
+}  // namespace stoker

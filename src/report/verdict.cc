@@ -1,0 +1,140 @@
+#include "report/verdict.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+
+namespace stoker {
+namespace {
+
+constexpr double kWellFed = 0.9;  // the share of time in the step from which it is the limit
+
+double share(Seconds part, Seconds whole) { return whole > Seconds{} ? part / whole : 0; }
+
+std::string percent(double fraction) { return fmt::format("{:.0f}%", 100 * fraction); }
+
+// Reading from the page cache is a copy, which more bandwidth would not speed up, and a thread is
+// also off its core when cores are short. So only the time off core that fetching has beyond
+// decoding's proportion is spent waiting for storage.
+Seconds storage_stall(const RankFigures& figures) {
+  const double slowdown = std::max(1.0, share(figures.decode, figures.decode_cpu));
+  return std::max(figures.fetch - (figures.fetch_cpu * slowdown), Seconds{});
+}
+
+std::string decode_advice(const RankFigures& rank) {
+  const double busy_threads =
+      share(rank.fetch + rank.decode, rank.wait + rank.step + rank.exchange);
+  if (rank.budget < rank.budget_for_overlap) {
+    return fmt::format(
+        "The budget is too small to fill one window while another is used: raise memory to {}MiB.",
+        rank.budget_for_overlap / kMiB);
+  }
+  if (share(rank.fetch_cpu + rank.decode_cpu, rank.fetch + rank.decode) < 0.75) {
+    return "Its threads were often waiting for a core: give it more cores.";
+  }
+  if (busy_threads < 0.6 * rank.threads) {
+    return "Its threads were often idle: a row group's column is read by one thread, so raise "
+           "memory or write smaller row groups.";
+  }
+  return rank.threads < rank.cores.usable ? "Raise threads, or read fewer columns."
+                                          : "Give it more cores, or read fewer columns.";
+}
+
+}  // namespace
+
+Verdict judge(const Report& report) {
+  const RankFigures& total = report.total;
+  if (total.steps == 0) return {.limit = "step", .text = "No batch has been taken yet."};
+
+  // Every pass waits for its first batch, and all ranks for the last to get it. That says little
+  // about what a long run is limited by, unless the loader had the whole epoch done by then.
+  const Seconds start =
+      std::ranges::max(report.ranks, {}, &RankFigures::first_batch_wait).first_batch_wait;
+  const Seconds step = report.mean(total.step);
+  const Seconds steady = report.seconds - start;
+  const bool is_mostly_start = start > steady;
+  if (share(step, is_mostly_start ? report.seconds : steady) >= kWellFed) {
+    return {
+        .limit = "step",
+        .text = fmt::format("The step is the limit: after the first batch it had {} of the time.",
+                            percent(std::min(1.0, share(step, steady))))};
+  }
+
+  // One rank's wait for data is the others' wait at the exchange, so it counts against the data.
+  const Seconds lost = (is_mostly_start ? report.seconds : steady) - step;
+  if (total.wait - (is_mostly_start ? Seconds{} : total.first_batch_wait) < lost / 2) {
+    return {
+        .limit = "exchange",
+        .text = fmt::format("The exchange is the limit: ranks spent {} of the time meeting each "
+                            "other, with their data ready.",
+                            percent(share(report.mean(total.exchange), report.seconds)))};
+  }
+  const auto slowest = std::ranges::max_element(report.ranks, {}, &RankFigures::wait);
+  const std::string starved =
+      fmt::format("{} waited for data {} of the time",
+                  report.ranks.size() == 1 ? "the step"
+                                           : fmt::format("rank {}", slowest - report.ranks.begin()),
+                  percent(share(slowest->wait, report.seconds)));
+  const double stalled = share(storage_stall(*slowest), slowest->fetch + slowest->decode);
+  if (stalled > 0.5) {
+    return {.limit = "storage",
+            .text = fmt::format("Storage is the limit: {}, and the loader spent {} of its own "
+                                "waiting for reads. Raise threads, or use faster storage.",
+                                starved, percent(stalled))};
+  }
+  return {.limit = "decode",
+          .text = fmt::format("Decoding is the limit: {}, with the loader on {}. {}", starved,
+                              counted(slowest->threads, "thread"),
+                              is_mostly_start ? "Most of that was for each epoch's first batch."
+                                              : decode_advice(*slowest))};
+}
+
+std::vector<std::string> caveats(const Report& report) {
+  const RankFigures& total = report.total;
+  const auto first_rank_where = [&](auto predicate) {
+    const auto found = std::ranges::find_if(report.ranks, predicate);
+    return found == report.ranks.end() ? nullptr : &*found;
+  };
+  std::vector<std::string> warnings;
+  if (total.device_bytes < total.bytes_read * 9 / 10) {
+    warnings.push_back(fmt::format(
+        "{} of the bytes came from the page cache (or a file system that counts no device reads), "
+        "so this run says little about storage.",
+        percent(1 - (static_cast<double>(total.device_bytes) /
+                     static_cast<double>(total.bytes_read)))));
+  }
+  if (const auto* rank = first_rank_where([](const RankFigures& figures) {
+        return figures.cores.allowed == 1 && figures.cores.online > 1;
+      })) {
+    warnings.push_back(
+        fmt::format("A rank is pinned to one of {} cores, with all its threads. With mpirun, add "
+                    "--bind-to none.",
+                    rank->cores.online));
+  }
+  if (first_rank_where([](const RankFigures& figures) { return !figures.optimized_build; })) {
+    warnings.emplace_back("This is a debug or sanitizer build, so its speed means little.");
+  }
+  const double starting = share(report.mean(total.first_batch_wait), report.seconds);
+  if (total.steps > 0 && (total.steps < 10 * total.passes || starting > 0.1)) {
+    warnings.push_back(fmt::format(
+        "The epoch is short: {}, and {} of the time went on waiting for the first. Use more data "
+        "for a steady figure.",
+        counted(total.steps / total.passes, "step"), percent(starting)));
+  }
+  if (const auto* rank = first_rank_where(
+          [](const RankFigures& figures) { return figures.pool.in_use > figures.budget; })) {
+    warnings.push_back(fmt::format(
+        "The loader held {}, above its budget of {}: some rows or pages are much larger than the "
+        "files' metadata suggests. Lower shuffle_window or the batch size.",
+        format_bytes(rank->pool.in_use), format_bytes(rank->budget)));
+  }
+  if (first_rank_where([](const RankFigures& figures) { return figures.repeated_passes > 0; })) {
+    warnings.emplace_back(
+        "An epoch was repeated in the same shuffled order. Call set_epoch() before each pass.");
+  }
+  return warnings;
+}
+
+}  // namespace stoker

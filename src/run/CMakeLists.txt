@@ -1,0 +1,3 @@
+stoker_part(run
+  SOURCES emulated_accelerator.cc loop.cc
+  USES comm loader)

@@ -1,0 +1,31 @@
+#include "run/emulated_accelerator.h"
+
+#include <chrono>
+#include <thread>
+
+namespace stoker {
+namespace {
+
+class SteadyClock final : public Clock {
+ public:
+  Seconds now() override { return std::chrono::steady_clock::now().time_since_epoch(); }
+  void sleep_until(Seconds time) override { std::this_thread::sleep_for(time - now()); }
+};
+
+}  // namespace
+
+Clock& steady_clock() {
+  static SteadyClock clock;
+  return clock;
+}
+
+Seconds EmulatedAccelerator::run(const Batch& /*batch*/) {
+  const Seconds deadline = clock_.now() + step_time_ - overslept_;
+  clock_.sleep_until(deadline);
+  const Seconds woke = clock_.now();
+  overslept_ = woke - deadline;
+  job_.barrier();
+  return clock_.now() - woke;
+}
+
+}  // namespace stoker

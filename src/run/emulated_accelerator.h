@@ -1,0 +1,35 @@
+#pragma once
+
+#include "comm/communicator.h"
+#include "run/step.h"
+
+namespace stoker {
+
+// Monotonic time, so that tests can fake it.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+
+  virtual Seconds now() = 0;
+  virtual void sleep_until(Seconds time) = 0;  // may oversleep
+};
+
+Clock& steady_clock();
+
+// Sleeps for each step, and then meets the other ranks as a gradient exchange would. It sleeps to
+// absolute deadlines, so that oversleeping shortens the next step instead of adding up.
+class EmulatedAccelerator final : public Step {
+ public:
+  EmulatedAccelerator(Seconds step_time, Communicator& job, Clock& clock = steady_clock())
+      : step_time_(step_time), job_(job), clock_(clock) {}
+
+  Seconds run(const Batch& batch) override;
+
+ private:
+  Seconds step_time_;
+  Communicator& job_;
+  Clock& clock_;
+  Seconds overslept_{};
+};
+
+}  // namespace stoker

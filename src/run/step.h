@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/batch.h"
+
+namespace stoker {
+
+// Consumes batches: an emulated accelerator or a model. Only Steps call collectives.
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  // Blocks until the step is done on every rank. Returns how much of that time went on exchanging
+  // with the other ranks, waiting for them included. The batch may have no rows.
+  virtual Seconds run(const Batch& batch) = 0;
+};
+
+}  // namespace stoker

@@ -1,0 +1,73 @@
+#include "workload/column_text.h"
+
+#include <charconv>
+#include <ranges>
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace stoker {
+namespace {
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (const auto piece : std::views::split(text, separator)) {
+    pieces.push_back(trim({piece.begin(), piece.end()}));
+  }
+  if (pieces.empty()) pieces.emplace_back();
+  return pieces;
+}
+
+Shape parse_shape(std::string_view text, std::string_view setting) {
+  Shape shape;
+  for (const std::string_view piece : split(text, 'x')) {
+    const auto dimension = parse_integer(piece);
+    if (!dimension) {
+      throw ConfigError(fmt::format("{} is \"{}\". Write it like 16x16x-1.", setting, text));
+    }
+    shape.push_back(*dimension);
+  }
+  return shape;
+}
+
+Scalar parse_scalar(std::string_view text, std::string_view setting) {
+  if (const auto integer = parse_integer(text)) return *integer;
+  double number = 0;
+  const auto [end, status] = std::from_chars(text.begin(), text.end(), number);
+  if (status == std::errc{} && end == text.end()) return number;
+  throw ConfigError(fmt::format("{} is \"{}\". Write a number, such as 0 or nan.", setting, text));
+}
+
+}  // namespace
+
+ColumnRequest parse_column(std::string_view text) {
+  const std::vector<std::string_view> pieces = split(text, ':');
+  ColumnRequest request{.name = std::string(pieces.front()), .source = std::string(pieces.front())};
+  for (const std::string_view piece : pieces | std::views::drop(1)) {
+    const std::string_view key = trim(piece.substr(0, piece.find('=')));
+    const std::string_view value = key == piece ? "" : trim(piece.substr(piece.find('=') + 1));
+    const std::string setting = fmt::format("the {} of column \"{}\"", key, request.name);
+    if (piece == "ragged") {
+      request.ragged = true;
+    } else if (key == "dtype") {
+      request.dtype = parse_dtype(value, setting);
+    } else if (key == "shape") {
+      request.shape = parse_shape(value, setting);
+    } else if (key == "pad") {
+      request.pad = parse_scalar(value, setting);
+    } else if (key == "fill") {
+      request.fill = parse_scalar(value, setting);
+    } else {
+      const std::vector<std::string> known{"dtype", "shape", "ragged", "pad", "fill"};
+      throw ConfigError(fmt::format("column \"{}\" has the unknown setting \"{}\". {}",
+                                    request.name, piece, suggest(key, known)));
+    }
+  }
+  return request;
+}
+
+}  // namespace stoker
