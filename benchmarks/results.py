@@ -23,4 +23,4 @@ class Result:
         for sign, bound in ((">=", self.at_least), ("<=", self.at_most)):
             if bound is not None:
                 target = f"{sign} {bound:g}{self.unit} {'MISSED' if self.is_missed else 'met'}"
-        return f"{self.what:<50}{f'{self.value:.3g}{self.unit}':>9}  {target:<20}{self.detail}"
+        return f"{self.what:<60}{f'{self.value:.3g}{self.unit}':>9}  {target:<20}{self.detail}"

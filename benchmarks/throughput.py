@@ -15,6 +15,9 @@ from benchmarks.datasets import Datasets, files_in
 from benchmarks.results import Result
 
 ROUNDS = 7
+# A single pass over these shards takes Stoker a fifth of a second, of which first touching its
+# buffers is a fixed part. So each is listed several times, and the single pass is shown too.
+LISTINGS = 4
 Reader = Callable[[list[str]], Iterator[readers.Batch]]
 
 
@@ -55,11 +58,13 @@ def compare(
 def speed(datasets: Datasets) -> Iterator[Result]:
     warnings.filterwarnings("ignore", "The given NumPy array is not writable")
     one_thread = partial(readers.with_stoker, threads=1)
-    for name, folder, target in (
-        ("random floats", datasets.shards(16), 6),
-        ("half zeros", datasets.shards(8, values="relu"), 3),
-        ("256 values", datasets.shards(8, values="pixels"), None),
-        ("doubles to float32", datasets.shards(8, double=True), None),
+    for name, folder, listings, target in (
+        ("random floats", datasets.shards(16), LISTINGS, 6),
+        ("random floats, listed once", datasets.shards(16), 1, None),
+        ("half zeros", datasets.shards(8, values="relu"), LISTINGS, 3),
+        ("half zeros, listed once", datasets.shards(8, values="relu"), 1, None),
+        ("256 values", datasets.shards(8, values="pixels"), 2, None),
+        ("doubles to float32", datasets.shards(8, double=True), 2, None),
     ):
         files = files_in(folder)
         sums = [readers.checksum(read(files)) for read in (one_thread, readers.with_pyarrow)]
@@ -67,7 +72,7 @@ def speed(datasets: Datasets) -> Iterator[Result]:
             raise ValueError(f"{name}: Stoker's checksum is {sums[0]}, pyarrow's {sums[1]}")
         ours, pyarrow, limit = (
             [rate.per_cpu_second for rate in rates]
-            for rates in in_turns(files, one_thread, readers.with_pyarrow, readers.at_the_limit)
+            for rates in in_turns(files * listings, one_thread, readers.with_pyarrow, readers.at_the_limit)
         )
         yield compare(f"{name}: rows per CPU-s against pyarrow", ours, pyarrow, target)
         yield compare(f"{name}: the same against the limit", ours, limit)
@@ -81,6 +86,6 @@ def threads(datasets: Datasets) -> Iterator[Result]:
     ):
         two, one = (
             [rate.per_second for rate in rates]
-            for rates in in_turns(files_in(folder), *contestants)
+            for rates in in_turns(files_in(folder) * LISTINGS, *contestants)
         )
         yield compare(f"{name}: rows per s, two threads against one", two, one, 1.6)

@@ -1,7 +1,6 @@
 #include "core/buffer_pool.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +11,6 @@ namespace stoker {
 namespace {
 
 constexpr Bytes kAlignment = 64;
-constexpr Bytes kHugePage = 2 * kMiB;
 
 // Larger blocks are mapped directly, because malloc may keep freed memory and PSS would show it.
 // AddressSanitizer guards only what comes from malloc.
@@ -24,28 +22,17 @@ bool is_mapped([[maybe_unused]] Bytes capacity) {
 #endif
 }
 
-std::byte* map_pages(Bytes size) {
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw std::bad_alloc();
-  return static_cast<std::byte*>(pages);
-}
-
-// Aligned for transparent huge pages, which make first touches and scattered stores cheaper.
-std::byte* map_huge_pages(Bytes capacity) {
-  const Bytes size = round_up(capacity, sysconf(_SC_PAGESIZE));
-  std::byte* const mapped = map_pages(size + kHugePage);
-  const auto head = static_cast<Bytes>(-reinterpret_cast<std::uintptr_t>(mapped) % kHugePage);
-  if (head > 0) munmap(mapped, head);
-  munmap(mapped + head + size, kHugePage - head);
-  madvise(mapped + head, size, MADV_HUGEPAGE);
-  return mapped + head;
-}
-
-std::byte* system_allocate(Bytes capacity) {
+// Batches are about to be written whole, so their pages are faulted in with one call. They are not
+// huge pages: in a virtual machine that returns free memory to its host, first touching those
+// measured eight times slower.
+std::byte* system_allocate(Bytes capacity, Owner owner) {
   if (!is_mapped(capacity)) {
     return static_cast<std::byte*>(::operator new(capacity, std::align_val_t{kAlignment}));
   }
-  return capacity < kHugePage ? map_pages(capacity) : map_huge_pages(capacity);
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (owner == Owner::kBatches ? MAP_POPULATE : 0);
+  void* pages = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<std::byte*>(pages);
 }
 
 void system_free(std::byte* data, Bytes capacity) noexcept {
@@ -105,7 +92,7 @@ Buffer BufferPool::allocate(Bytes size, Owner owner) {
   }
   for (const Block& idle : evicted) system_free(idle.data, idle.capacity);
   try {
-    if (block.data == nullptr) block.data = system_allocate(block.capacity);
+    if (block.data == nullptr) block.data = system_allocate(block.capacity, owner);
   } catch (const std::bad_alloc&) {
     const std::scoped_lock lock(mutex_);
     count(owner, -block.capacity);

@@ -34,7 +34,8 @@ Bytes process_pss();
 class PeakPss {
  public:
   // Cheap enough to call after every piece of work. Reading PSS walks the page tables, so it is
-  // read only when the resident size has grown, and for at most a hundredth of the time.
+  // read only when the resident size has grown, and for at most a hundredth of the time, and
+  // not in the first second.
   void sample_if_grown();
 
   // Samples now.
@@ -42,7 +43,8 @@ class PeakPss {
 
  private:
   std::mutex mutex_;
-  std::chrono::steady_clock::time_point next_look_;
+  std::chrono::steady_clock::time_point next_look_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(1);
   Bytes sampled_rss_ = 0;
   Bytes peak_ = 0;
 };

@@ -181,6 +181,7 @@ Loader::Pass Loader::start(std::optional<std::int64_t> end_step) {
 void Loader::release() {
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
+  state.meters.pss.peak();  // before it falls
   state.cut_short();
   state.pool->set_limit(0);
 }

@@ -21,32 +21,43 @@ WindowBuffers::WindowBuffers(const Job& job, const Window& window, BufferPool& p
     first_slot += run.taken;
   }
 
-  for (const Field& field : schema) {
-    WindowColumn& column = columns_.emplace_back(&field, plan.slot_row_bits());
-    if (!field.is_ragged()) continue;
-    const std::int64_t count = window.steps << column.row_bits;
-    const Buffer& table = staged_row_tables_.emplace_back(
-        pool.allocate(count * Bytes{sizeof(std::byte*)}, Owner::kBatches));
-    column.staged_rows = std::span(reinterpret_cast<const std::byte**>(table.data()), count);
-  }
+  for (const Field& field : schema) columns_.emplace_back(&field, plan.slot_row_bits());
   std::int64_t step = window.first_step;
   for (Batch& batch : batches_) {
     batch.rows = plan.batch_rows(step++);
     batch.columns.resize(schema.size());
-    for (std::size_t i = 0; i < schema.size(); ++i) {
-      if (schema[i].is_ragged()) continue;
-      Tensor& values = batch.columns[i].values;
-      values = Tensor::allocate(pool, schema[i].dtype, with_rows(batch.rows, schema[i].shape));
-      columns_[i].dense_values.push_back(values.buffer.data());
-    }
   }
+}
+
+// As late as possible: by then the consumer has often freed buffers that can be reused, and
+// touching fresh memory costs more than decoding into it.
+void WindowBuffers::allocate(std::size_t index) {
+  const std::scoped_lock lock(mutex_);
+  WindowColumn& column = columns_[index];
+  if (!column.dense_values.empty() || !column.staged_rows.empty()) return;
+  const Field& field = *column.field;
+  if (field.is_ragged()) {
+    const std::int64_t count = window_.steps << column.row_bits;
+    const Buffer& table = staged_row_tables_.emplace_back(
+        pool_.allocate(count * Bytes{sizeof(std::byte*)}, Owner::kBatches));
+    column.staged_rows = std::span(reinterpret_cast<const std::byte**>(table.data()), count);
+    return;
+  }
+  std::vector<std::byte*> places;
+  for (Batch& batch : batches_) {
+    Tensor& values = batch.columns[index].values;
+    values = Tensor::allocate(pool_, field.dtype, with_rows(batch.rows, field.shape));
+    places.push_back(values.buffer.data());
+  }
+  column.dense_values = std::move(places);
 }
 
 void WindowBuffers::read(std::size_t run, int part, ExtentReader& reader) {
   const Source& source = job_.source();
   const Run& stored = window_.runs[run];
-  const auto columns = std::span(columns_).subspan(source.parts()[part].first_column,
-                                                   source.parts()[part].column_count);
+  const auto [first_column, column_count] = source.parts()[part];
+  for (int i = 0; i < column_count; ++i) allocate(first_column + i);
+  const auto columns = std::span(columns_).subspan(first_column, column_count);
   Bytes ragged_row_bytes = 0;
   for (const WindowColumn& column : columns) {
     if (column.field->is_ragged()) ragged_row_bytes += column.field->row_bytes;
@@ -80,6 +91,7 @@ void WindowBuffers::read(std::size_t run, int part, ExtentReader& reader) {
 void WindowBuffers::finish(std::int64_t batch) {
   Batch& target = batches_[batch];
   for (std::size_t i = 0; i < columns_.size(); ++i) {
+    if (window_.runs.empty()) allocate(i);
     if (columns_[i].field->is_ragged()) {
       target.columns[i] = columns_[i].assemble(batch, target.rows, pool_);
     }
@@ -88,7 +100,7 @@ void WindowBuffers::finish(std::int64_t batch) {
 }
 
 StagingArea& WindowBuffers::add_staging(Bytes expected) {
-  const std::scoped_lock lock(staging_mutex_);
+  const std::scoped_lock lock(mutex_);
   return staging_.emplace_back(pool_, expected);
 }
 

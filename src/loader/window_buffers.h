@@ -20,12 +20,13 @@ class WindowBuffers {
   void read(std::size_t run, int part, ExtentReader& reader);
 
   // After all reads: assembles ragged columns and applies the transforms. Different batches may
-  // be finished at once. Only needed if the Job says so.
+  // be finished at once. Needed if the Job says so, and for a window without runs.
   void finish(std::int64_t batch);
 
   std::vector<Batch> take_batches() { return std::move(batches_); }
 
  private:
+  void allocate(std::size_t index);
   StagingArea& add_staging(Bytes expected);
 
   const Job& job_;
@@ -35,8 +36,8 @@ class WindowBuffers {
   std::vector<std::int64_t> first_slots_;  // by run
   std::vector<Batch> batches_;
   std::vector<WindowColumn> columns_;
+  std::mutex mutex_;
   std::vector<Buffer> staged_row_tables_;
-  std::mutex staging_mutex_;
   std::list<StagingArea> staging_;
 };
 

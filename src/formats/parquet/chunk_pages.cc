@@ -12,7 +12,6 @@
 
 #include "formats/parquet/arrow_pool.h"
 #include "formats/parquet/damage.h"
-#include "formats/parquet/snappy.h"
 
 namespace stoker::parquet_format {
 namespace {
@@ -82,10 +81,12 @@ class ChunkStream final : public arrow::io::InputStream {
 // Decompresses with our Snappy decoder the pages of a reader that was told they are plain.
 class SnappyPages final : public parquet::PageReader {
  public:
-  SnappyPages(std::unique_ptr<parquet::PageReader> stored, BufferPool& pool)
-      : stored_(std::move(stored)), buffer_(pool, Owner::kReaders) {}
+  SnappyPages(std::unique_ptr<parquet::PageReader> stored, BufferPool& pool,
+              DeferredLiterals* deferred)
+      : stored_(std::move(stored)), buffer_(pool, Owner::kReaders), deferred_(deferred) {}
 
   std::shared_ptr<parquet::Page> NextPage() override {
+    if (deferred_ != nullptr) deferred_->literals.clear();
     std::shared_ptr<parquet::Page> page = stored_->NextPage();
     if (const auto* v1 = dynamic_cast<parquet::DataPageV1*>(page.get())) {
       return std::make_shared<parquet::DataPageV1>(
@@ -127,7 +128,7 @@ class SnappyPages final : public parquet::PageReader {
     }
     const std::span out(buffer_.reserve(plain + *size), plain + *size);
     std::copy_n(stored.data(), plain, out.data());
-    if (!compressed.empty() && !snappy_decompress(compressed, out.subspan(plain))) {
+    if (!compressed.empty() && !snappy_decompress(compressed, out.subspan(plain), deferred_)) {
       throw Damage("a page's Snappy data is corrupt");
     }
     return borrow(out.data(), std::ssize(out));
@@ -135,6 +136,7 @@ class SnappyPages final : public parquet::PageReader {
 
   std::unique_ptr<parquet::PageReader> stored_;
   GrowingBuffer buffer_;
+  DeferredLiterals* deferred_;
 };
 
 }  // namespace
@@ -154,7 +156,7 @@ ChunkPages::ChunkPages(const ReadableFile& file, const ChunkInfo& chunk, const S
 
 ChunkPages::~ChunkPages() = default;
 
-std::unique_ptr<parquet::PageReader> ChunkPages::open() const {
+std::unique_ptr<parquet::PageReader> ChunkPages::open(DeferredLiterals* deferred) const {
   parquet::ReaderProperties properties(arrow_pool());
   properties.set_page_checksum_verification(true);
   const auto codec = static_cast<parquet::Compression::type>(chunk_.codec);
@@ -164,7 +166,7 @@ std::unique_ptr<parquet::PageReader> ChunkPages::open() const {
                                 is_snappy ? parquet::Compression::UNCOMPRESSED : codec, properties,
                                 *descriptor_, chunk_.always_compressed != 0);
   if (!is_snappy) return pages;
-  return std::make_unique<SnappyPages>(std::move(pages), pool_);
+  return std::make_unique<SnappyPages>(std::move(pages), pool_, deferred);
 }
 
 Bytes first_page_bytes(const ReadableFile& file, const ChunkInfo& chunk,

@@ -4,6 +4,7 @@
 
 #include "core/buffer_pool.h"
 #include "formats/parquet/footer.h"
+#include "formats/parquet/snappy.h"
 
 namespace arrow {
 class MemoryPool;
@@ -27,7 +28,9 @@ class ChunkPages {
 
   // The pages from the first on, decompressed and with their CRCs checked. It reads one page at a
   // time into reused buffers, so a page is valid only until the next is asked for.
-  [[nodiscard]] std::unique_ptr<parquet::PageReader> open() const;
+  // With `deferred`, the end of each page may be left there instead of in the page's buffer.
+  [[nodiscard]] std::unique_ptr<parquet::PageReader> open(
+      DeferredLiterals* deferred = nullptr) const;
 
   [[nodiscard]] const parquet::ColumnDescriptor* descriptor() const { return descriptor_.get(); }
   [[nodiscard]] arrow::MemoryPool* arrow_pool() const { return arrow_pool_.get(); }

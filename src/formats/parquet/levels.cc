@@ -4,43 +4,20 @@
 #include <bit>
 #include <cstring>
 
+#include "formats/parquet/hybrid_runs.h"
+
 namespace stoker::parquet_format {
 namespace {
 
-// Calls repeated(level, count) or packed(bytes, count) for each run, cut to `count` levels in all.
-// False as soon as one of them is, or if the runs are malformed.
-template <typename Repeated, typename Packed>
-bool check_runs(std::span<const std::byte> encoded, int width, std::int64_t count,
-                Repeated repeated, Packed packed) {
+// Whether the runs of the first `count` levels are well formed, and each passes `check`.
+template <typename Check>
+bool all_runs(std::span<const std::byte> encoded, int width, std::int64_t count, Check check) {
   while (count > 0) {
-    std::uint64_t header = 0;
-    for (unsigned shift = 0, more = 1; more != 0; shift += 7) {
-      if (encoded.empty() || shift > 28) return false;
-      const auto byte = std::to_integer<std::uint64_t>(encoded.front());
-      encoded = encoded.subspan(1);
-      header |= (byte & 127U) << shift;
-      more = byte >> 7U;
-    }
-    const auto length = static_cast<std::int64_t>(header >> 1U);
-    const bool is_packed = (header & 1U) != 0;
-    const std::int64_t levels = std::min(count, is_packed ? length * 8 : length);
-    const std::int64_t size = is_packed ? ((levels * width) + 7) / 8 : 1;
-    if (levels == 0 || size > std::ssize(encoded)) return false;
-    if (!(is_packed ? packed(encoded.first(size), levels)
-                    : repeated(std::to_integer<int>(encoded.front()), levels))) {
-      return false;
-    }
-    encoded = encoded.subspan(size);
-    count -= levels;
+    const std::optional<HybridRun> run = take_run(encoded, width, count);
+    if (!run || !check(*run)) return false;
+    count -= run->count;
   }
   return true;
-}
-
-int packed_level(std::span<const std::byte> bytes, int width, std::int64_t index) {
-  const auto bit = static_cast<std::size_t>(index * width);
-  auto bits = std::to_integer<unsigned>(bytes[bit / 8]);
-  if ((bit / 8) + 1 < bytes.size()) bits |= std::to_integer<unsigned>(bytes[(bit / 8) + 1]) << 8U;
-  return static_cast<int>((bits >> (bit % 8)) & ((1U << static_cast<unsigned>(width)) - 1));
 }
 
 int width_for(std::size_t max_level) { return static_cast<int>(std::bit_width(max_level)); }
@@ -69,11 +46,11 @@ class ExpectedLevels {
     return true;
   }
 
-  bool match_packed(std::span<const std::byte> bytes, std::int64_t count) {
-    if (depth_ == 1) return match_bits(bytes, count);
+  bool match_packed(const HybridRun& run) {
+    if (depth_ == 1) return match_bits(run.bytes, run.count);
     const int width = width_for(depth_);
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (next() != packed_level(bytes, width, i)) return false;
+    for (std::int64_t i = 0; i < run.count; ++i) {
+      if (next() != static_cast<int>(run.packed_at(i, width))) return false;
     }
     return true;
   }
@@ -84,7 +61,11 @@ class ExpectedLevels {
     for (std::int64_t done = 0; done < count; done += 64) {
       const std::int64_t bits = std::min<std::int64_t>(64, count - done);
       std::uint64_t found = 0;
-      std::memcpy(&found, &bytes[done / 8], (bits + 7) / 8);
+      if (bits <= 8) {
+        found = std::to_integer<std::uint64_t>(bytes[done / 8]);  // all that a long row packs
+      } else {
+        std::memcpy(&found, &bytes[done / 8], (bits + 7) / 8);
+      }
       const std::uint64_t expected = to_next_list_ < 64 ? ~(list_starts_ << to_next_list_) : ~0ULL;
       if ((found ^ expected) << (64 - bits) != 0) return false;
       advance(bits);
@@ -117,35 +98,33 @@ class ExpectedLevels {
   std::uint64_t list_starts_ = 0;
 };
 
-constexpr int kMostLevel = 255;  // a repeated run's level is then one byte
-
 }  // namespace
 
 bool all_defined(std::span<const std::byte> encoded, int max_level, std::int64_t count) {
   const int width = width_for(max_level);
-  const auto repeated = [&](int level, std::int64_t) { return level == max_level; };
-  const auto packed = [&](std::span<const std::byte> bytes, std::int64_t levels) {
+  const auto defined = static_cast<std::uint32_t>(max_level);
+  return all_runs(encoded, width, count, [&](const HybridRun& run) {
+    if (!run.is_packed) return run.repeated() == defined;
     // Eight levels fill `width` bytes, so after the first eight the bytes just repeat.
-    const std::int64_t whole = levels / 8 * 8;
-    if (whole > 8 && std::memcmp(bytes.data(), &bytes[width], (whole - 8) / 8 * width) != 0) {
+    const std::int64_t whole = run.count / 8 * 8;
+    if (whole > 8 &&
+        std::memcmp(run.bytes.data(), &run.bytes[width], (whole - 8) / 8 * width) != 0) {
       return false;
     }
-    for (std::int64_t i = 0; i < levels; i = i == 7 ? whole : i + 1) {
-      if (packed_level(bytes, width, i) != max_level) return false;
+    for (std::int64_t i = 0; i < run.count; i = i == 7 ? whole : i + 1) {
+      if (run.packed_at(i, width) != defined) return false;
     }
     return true;
-  };
-  return max_level <= kMostLevel && check_runs(encoded, width, count, repeated, packed);
+  });
 }
 
 bool repeats_regularly(std::span<const std::byte> encoded, std::span<const std::int64_t> strides,
                        std::int64_t first, std::int64_t count) {
   ExpectedLevels expected(strides, first);
-  return strides.size() <= kMostLevel &&
-         check_runs(
-             encoded, width_for(strides.size()), count,
-             [&](int level, std::int64_t levels) { return expected.match_repeated(level, levels); },
-             [&](auto bytes, std::int64_t levels) { return expected.match_packed(bytes, levels); });
+  return all_runs(encoded, width_for(strides.size()), count, [&](const HybridRun& run) {
+    return run.is_packed ? expected.match_packed(run)
+                         : expected.match_repeated(static_cast<int>(run.repeated()), run.count);
+  });
 }
 
 }  // namespace stoker::parquet_format

@@ -52,6 +52,7 @@ class ParquetSource final : public Source {
       schema_.push_back(field);
       parts_.push_back({.first_column = column});
     }
+    look_pool_.reset();
   }
 
   [[nodiscard]] const Schema& schema() const override { return schema_; }
@@ -186,9 +187,8 @@ class ParquetSource final : public Source {
   // Reads before the first step, outside any budget or report.
   template <typename Work>
   auto look_into(const Extent& extent, int column, Work work) const {
-    const auto pool = std::make_shared<BufferPool>(0);
     ReadMeters unreported;
-    RowGroupReader reader(*this, extent, {.pool = *pool, .meters = unreported});
+    RowGroupReader reader(*this, extent, {.pool = *look_pool_, .meters = unreported});
     return work(reader.column(column));
   }
 
@@ -225,6 +225,8 @@ class ParquetSource final : public Source {
   Schema schema_;
   std::vector<Part> parts_;
   std::uint64_t fingerprint_ = 0;
+  std::shared_ptr<BufferPool> look_pool_ =
+      std::make_shared<BufferPool>(16 * kMiB);  // while opening
 };
 
 std::vector<ColumnRequest> all_columns(const StoredColumns& stored) {
