@@ -28,9 +28,13 @@ def write_sorted(folder: Path, group_rows: int) -> None:
 
 def mixing(datasets: Datasets) -> Iterator[Result]:
     for group_rows in (SHARD_ROWS, 64):
-        folder = datasets.folder(f"sorted-{group_rows}", partial(write_sorted, group_rows=group_rows))
+        folder = datasets.folder(
+            f"sorted-{group_rows}", partial(write_sorted, group_rows=group_rows)
+        )
         for window in ("64MiB", "512MiB", "2GiB"):
-            loader = stoker.Loader(folder, BATCH, shuffle=True, shuffle_window=window, drop_last=True)
+            loader = stoker.Loader(
+                folder, BATCH, shuffle=True, shuffle_window=window, drop_last=True
+            )
             distinct = np.mean([len(np.unique(batch["label"])) for batch in loader])
             what = f"labels per batch: groups of {group_rows}, window {window}"
             yield Result(what, float(distinct), "")

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -72,10 +73,18 @@ def speed(datasets: Datasets) -> Iterator[Result]:
             raise ValueError(f"{name}: Stoker's checksum is {sums[0]}, pyarrow's {sums[1]}")
         ours, pyarrow, limit = (
             [rate.per_cpu_second for rate in rates]
-            for rates in in_turns(files * listings, one_thread, readers.with_pyarrow, readers.at_the_limit)
+            for rates in in_turns(
+                files * listings, one_thread, readers.with_pyarrow, readers.at_the_limit
+            )
         )
         yield compare(f"{name}: rows per CPU-s against pyarrow", ours, pyarrow, target)
         yield compare(f"{name}: the same against the limit", ours, limit)
+
+
+def _limit_on_two_threads(files: list[str]) -> Iterator[readers.Batch]:
+    with ThreadPoolExecutor(2) as pool:
+        for half in pool.map(lambda i: list(readers.at_the_limit(files[i::2])), range(2)):
+            yield from half
 
 
 def threads(datasets: Datasets) -> Iterator[Result]:
@@ -84,8 +93,10 @@ def threads(datasets: Datasets) -> Iterator[Result]:
         ("random floats", datasets.shards(16)),
         ("half zeros", datasets.shards(8, values="relu")),
     ):
-        two, one = (
+        files = files_in(folder) * LISTINGS
+        two, one, limit_two, limit_one = (
             [rate.per_second for rate in rates]
-            for rates in in_turns(files_in(folder) * LISTINGS, *contestants)
+            for rates in in_turns(files, *contestants, _limit_on_two_threads, readers.at_the_limit)
         )
         yield compare(f"{name}: rows per s, two threads against one", two, one, 1.6)
+        yield compare(f"{name}: the same for the limit", limit_two, limit_one)

@@ -23,7 +23,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 // Messages quote file names, which need not be UTF-8.
-nb::object to_str(std::string_view text) {
+nb::object to_str(const std::string& text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 

@@ -46,7 +46,9 @@ def _request(name: object, column: object) -> _engine.ColumnRequest:
     if isinstance(column, str):
         column = Column(column)
     if not isinstance(column, Column) or not isinstance(column.source, str | None):
-        raise ConfigError(f"column {name!r} is {column!r}. Give a stored column's name or a Column.")
+        raise ConfigError(
+            f"column {name!r} is {column!r}. Give a stored column's name or a Column."
+        )
     if not isinstance(name, str):
         raise ConfigError(f"a column is named {name!r}. Give each column a string as its name.")
 
@@ -72,5 +74,7 @@ def _request(name: object, column: object) -> _engine.ColumnRequest:
 def to_requests(columns: Columns) -> list[_engine.ColumnRequest]:
     if isinstance(columns, Mapping):
         return [_request(name, column) for name, column in columns.items()]
-    listed = columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    listed = (
+        columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    )
     return [_request(item.source if isinstance(item, Column) else item, item) for item in listed]

@@ -1,30 +1,19 @@
 """Batches of tensors from Parquet files."""
 
-import atexit
 import json
 import os
 import warnings
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from stoker import _arguments, _engine, _frameworks
+from stoker import _arguments, _engine, _exit, _frameworks
 from stoker.column import Columns, to_requests
-from stoker.errors import ConfigError, DataError, StokerWarning
+from stoker.errors import ConfigError, DataError, Error, StokerWarning
 from stoker.ragged import Ragged
 from stoker.report import Report
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Batch = dict[str, Any]
-
-_engines: "weakref.WeakSet[_engine.Loader]" = weakref.WeakSet()
-
-
-@atexit.register
-def _stop_threads() -> None:
-    """No thread may still be decoding when the libraries under it are torn down."""
-    for engine in list(_engines):
-        engine.release()
 
 
 def _split(side: object, fraction: object, seed: object) -> _engine.Split | None:
@@ -114,7 +103,7 @@ class Loader:
                     f'column "{name}" is bfloat16, which {framework} lacks. '
                     "Choose another dtype or framework."
                 )
-        _engines.add(self._engine)
+        _exit.stop_at_exit(self._engine)
         for warning in self._engine.warnings() if self._rank == 0 else []:
             warnings.warn(warning, StokerWarning, stacklevel=2)
 
@@ -145,6 +134,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         """Starts a pass, and ends any earlier one that is unfinished."""
+        _exit.end_daemon_thread_if_exiting()
         if self._engine.would_repeat():
             warnings.warn(
                 f"This pass repeats epoch {self.epoch} in the same shuffled order. "
@@ -223,7 +213,11 @@ class _Pass(Iterator[Batch]):
         self._started = started
 
     def __next__(self) -> Batch:
-        columns = self._started.next()
+        try:
+            columns = self._started.next()
+        except Error:
+            _exit.end_daemon_thread_if_exiting()
+            raise
         if columns is None:
             raise StopIteration
         return self._loader._to_batch(columns)

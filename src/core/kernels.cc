@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 
 // Highway compiles the block below once per instruction set, by including this file again.
 #undef HWY_TARGET_INCLUDE
@@ -95,6 +96,33 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace stoker {
+namespace {
+
+constexpr std::uint16_t kFloat16Exponent = 0x7c00;
+constexpr std::uint32_t kFloat32Exponent = 0x7f800000;
+
+// On processors without float16 instructions, Highway turns infinity and NaN into large numbers.
+template <typename From, typename To>
+void mend_non_finite(const std::byte* from, std::byte* to, std::int64_t count, From from_exponent,
+                     To to_exponent) {
+  const auto bits_at = [&](std::int64_t index) {
+    From bits = 0;
+    std::memcpy(&bits, from + (index * Bytes{sizeof bits}), sizeof bits);
+    return bits;
+  };
+  From any = 0;  // found without a branch, so that the usual case is vectorised
+  for (std::int64_t i = 0; i < count; ++i)
+    any |= (bits_at(i) & from_exponent) == from_exponent ? 1 : 0;
+  for (std::int64_t i = 0; any != 0 && i < count; ++i) {
+    const From magnitude = bits_at(i) & (std::numeric_limits<From>::max() >> 1U);
+    if (magnitude < from_exponent) continue;
+    To bits = magnitude == from_exponent ? to_exponent : to_exponent | (to_exponent >> 1U);
+    if (magnitude != bits_at(i)) bits |= To{1} << ((8 * sizeof bits) - 1);
+    std::memcpy(to + (i * Bytes{sizeof bits}), &bits, sizeof bits);
+  }
+}
+
+}  // namespace
 
 HWY_EXPORT(stream_lines);
 HWY_EXPORT(demote_to_float32);
@@ -122,7 +150,10 @@ std::int64_t float64_to_float32(const std::byte* from, std::byte* to, std::int64
 }
 
 std::int64_t float32_to_float16(const std::byte* from, std::byte* to, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(demote_to_float16)(from, to, count);
+  const std::int64_t fitted = HWY_DYNAMIC_DISPATCH(demote_to_float16)(from, to, count);
+  mend_non_finite<std::uint32_t, std::uint16_t>(from, to, fitted, kFloat32Exponent,
+                                                kFloat16Exponent);
+  return fitted;
 }
 
 std::int64_t float32_to_bfloat16(const std::byte* from, std::byte* to, std::int64_t count) {
@@ -131,6 +162,8 @@ std::int64_t float32_to_bfloat16(const std::byte* from, std::byte* to, std::int6
 
 std::int64_t float16_to_float32(const std::byte* from, std::byte* to, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(promote_float16)(from, to, count);
+  mend_non_finite<std::uint16_t, std::uint32_t>(from, to, count, kFloat16Exponent,
+                                                kFloat32Exponent);
   return count;
 }
 

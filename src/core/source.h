@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -34,10 +35,11 @@ struct PartCost {
   Bytes ragged_bytes = 0;  // values and offsets of the ragged columns, over all the extent's rows
 };
 
-// What a reader works with. It outlives the reader.
+// What a reader works with. The pool and the meters outlive the reader.
 struct ReadContext {
   BufferPool& pool;  // for all memory that grows with the data
   ReadMeters& meters;
+  std::stop_token stop;  // once requested, a read may throw instead of finishing
 };
 
 // An open extent. Different parts may be read at once on different threads; one part is used by
@@ -73,7 +75,7 @@ class Source {
 
   // Cheap: storage is first touched by read(), whose rows count from the extent's first.
   [[nodiscard]] virtual std::unique_ptr<ExtentReader> open(std::int64_t extent,
-                                                           ReadContext context) const = 0;
+                                                           const ReadContext& context) const = 0;
 
   // Tells this data from other data, but not from a copy of it in another place.
   [[nodiscard]] virtual std::uint64_t fingerprint() const = 0;

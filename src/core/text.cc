@@ -72,7 +72,7 @@ std::string suggest(std::string_view unknown, std::span<const std::string> known
     return edit_distance(wanted, lower_case(name));
   };
   const std::string& nearest = *std::ranges::min_element(known, {}, distance);
-  if (distance(nearest) <= (wanted.size() + 1) / 3 + 1 && distance(nearest) < wanted.size()) {
+  if (distance(nearest) <= ((wanted.size() + 1) / 3) + 1 && distance(nearest) < wanted.size()) {
     return fmt::format("Did you mean \"{}\"?", nearest);
   }
   return fmt::format("Choose from {}.", quoted_list(known));

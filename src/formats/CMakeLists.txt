@@ -5,4 +5,6 @@ stoker_part(formats
           parquet/manifest_cache.cc parquet/parquet_source.cc parquet/row_builder.cc
           parquet/snappy.cc parquet/stored_column.cc parquet/summarize.cc
   USES storage
-  LIBRARIES Arrow::arrow_shared Parquet::parquet_shared hwy::hwy)
+  LIBRARIES Arrow::arrow_shared Parquet::parquet_shared hwy::hwy
+  TESTS parquet/hybrid_runs_test.cc parquet/snappy_test.cc
+  TEST_LIBRARIES hwy::hwy Snappy::snappy)

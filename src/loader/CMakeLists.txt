@@ -2,4 +2,5 @@ stoker_part(loader
   SOURCES advice.cc budget.cc job.cc loader.cc pipeline.cc plan.cc split.cc state.cc
           window_buffers.cc
   USES core
-  LIBRARIES nlohmann_json::nlohmann_json)
+  LIBRARIES nlohmann_json::nlohmann_json
+  TESTS loader_test.cc)

@@ -9,7 +9,7 @@
 
 namespace stoker {
 
-Budget plan_budget(const Job& job, std::optional<Bytes> stated) {
+Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads) {
   const Bytes window = job.most_window_bytes();
   const Bytes readers = job.most_extent_reader_bytes();
   // In whole MiB, so that the figure in the message can be typed back in.
@@ -28,10 +28,11 @@ Budget plan_budget(const Job& job, std::optional<Bytes> stated) {
   }
   const Bytes total = stated.value_or(std::max(kGiB, least));
   const Bytes two_batches = 2 * job.batch_bytes();
-  const Bytes caller_allowance = std::min(two_batches, total - least);
-  return {.total = total,
+  const Bytes pool = std::max(least, total - (threads * 256 * kKiB));
+  const Bytes caller_allowance = std::min(two_batches, pool - least);
+  return {.total = total, .pool = pool,
           .caller_allowance = caller_allowance,
-          .admission = total - caller_allowance,
+          .admission = pool - caller_allowance,
           .lookahead =
               std::max({job.plan().window_steps() * job.batch_bytes(), two_batches, 32 * kMiB}),
           .for_overlap = round_up(least + window + two_batches, kMiB)};

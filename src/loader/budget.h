@@ -9,7 +9,9 @@ namespace stoker {
 // How one Loader's memory is shared out.
 struct Budget {
   Bytes total = 0;
-  // Of `total`, room for the batches that a `for` loop holds: the last and the next.
+  // `total`, less what the threads' stacks and heaps may take.
+  Bytes pool = 0;
+  // Of `pool`, room for the batches that a `for` loop holds: the last and the next.
   Bytes caller_allowance = 0;
   // Work is admitted while its reservations fit in this.
   Bytes admission = 0;
@@ -21,6 +23,6 @@ struct Budget {
 
 // Without a `stated` total it is 1 GiB, or the least that works if that is more. Throws
 // ConfigError, naming that least, if the stated total is below it.
-Budget plan_budget(const Job& job, std::optional<Bytes> stated);
+Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads);
 
 }  // namespace stoker

@@ -61,7 +61,7 @@ struct Loader::Shared {
       : job(std::move(work)),
         budget(memory),
         threads(thread_count),
-        pool(std::make_shared<BufferPool>(budget.total, budget.caller_allowance)) {}
+        pool(std::make_shared<BufferPool>(budget.pool, budget.caller_allowance)) {}
   Shared(const Shared&) = delete;
   Shared& operator=(const Shared&) = delete;
   ~Shared() { pool->set_limit(0); }  // batches that the caller keeps keep the pool alive
@@ -150,9 +150,9 @@ std::optional<Batch> Loader::Pass::next(const Poll& poll) {
 Loader::Loader(std::shared_ptr<const Source> source, Transforms transforms,
                const LoaderOptions& options, std::vector<std::string> warnings)
     : job_(std::make_shared<const Job>(std::move(source), std::move(transforms), options.order)),
-      warnings_(std::move(warnings)),
-      shared_(std::make_shared<Shared>(job_, plan_budget(*job_, options.memory),
-                                       thread_count(options.threads))) {
+      warnings_(std::move(warnings)) {
+  const int threads = thread_count(options.threads);
+  shared_ = std::make_shared<Shared>(job_, plan_budget(*job_, options.memory, threads), threads);
   std::ranges::move(warnings_about(*job_), std::back_inserter(warnings_));
 }
 
@@ -164,7 +164,7 @@ Loader::Pass Loader::start(std::optional<std::int64_t> end_step) {
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
   state.cut_short();
-  state.pool->set_limit(state.budget.total);
+  state.pool->set_limit(state.budget.pool);
   if (state.would_repeat) ++state.figures.repeated_passes;
   const std::int64_t first = state.position.step = state.resume_step;
   const std::int64_t planned = job_->plan().steps();

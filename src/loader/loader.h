@@ -73,7 +73,7 @@ class Loader {
 
   // See state.h.
   [[nodiscard]] std::string save();
-  void restore(std::string_view state);
+  void restore(std::string_view saved);
 
   // Of this rank, over all passes so far.
   [[nodiscard]] Account account();

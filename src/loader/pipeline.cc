@@ -23,13 +23,14 @@ Pipeline::Pipeline(const Job& job, const Options& options, BufferPool& pool, Pip
 std::optional<Batch> Pipeline::next(const Poll& poll) {
   std::unique_lock lock(mutex_);
   const auto is_decided = [&] {
-    return is_stopped_ || !ready_.empty() || failure_ || (fillings_.empty() && !upcoming_);
+    return stop_.stop_requested() || !ready_.empty() || failure_ || (fillings_.empty() && !upcoming_);
   };
   while (!batch_available_.wait_for(lock, kPollInterval, is_decided)) {
     lock.unlock();
     if (poll) poll();
     lock.lock();
   }
+  if (stop_.stop_requested()) return std::nullopt;
   if (ready_.empty() && failure_) std::rethrow_exception(failure_);
   if (ready_.empty()) return std::nullopt;
 
@@ -47,8 +48,7 @@ std::optional<Batch> Pipeline::next(const Poll& poll) {
 void Pipeline::stop() {
   const std::scoped_lock stopping(stop_mutex_);
   std::unique_lock lock(mutex_);
-  is_stopped_ = true;
-  ready_.clear();
+  stop_.request_stop();
   lock.unlock();
   work_available_.notify_all();
   batch_available_.notify_all();
@@ -68,8 +68,8 @@ void Pipeline::stop() {
 void Pipeline::work() {
   std::unique_lock lock(mutex_);
   while (true) {
-    work_available_.wait(lock, [&] { return is_stopped_ || has_startable_task(); });
-    if (is_stopped_) return;
+    work_available_.wait(lock, [&] { return stop_.stop_requested() || has_startable_task(); });
+    if (stop_.stop_requested()) return;
     const Task task = runnable_.top();
     runnable_.pop();
     task.filling->is_begun = true;
@@ -124,10 +124,11 @@ bool Pipeline::has_startable_task() {
 
 bool Pipeline::admit_window() {
   if (!upcoming_ || failed_step_) return false;
-  const Bytes bytes = job_.window_bytes(*upcoming_);
+  Window& window = *upcoming_;
+  const Bytes bytes = job_.window_bytes(window);
   if (!reserve(bytes)) return false;
   Filling& filling = fillings_.emplace_back();
-  filling.window = std::move(*upcoming_);
+  filling.window = std::move(window);
   filling.reserved = bytes;
   filling.reads = std::ssize(filling.window.runs) * std::ssize(job_.source().parts());
   filling.unfinished = filling.reads;
@@ -145,7 +146,7 @@ bool Pipeline::admit_read(Filling& filling) {
   const Run& run = filling.window.runs[task.run];
   if (!open_extent_) {
     open_extent_ = std::make_shared<OpenExtent>(
-        job_.source().open(run.extent, {.pool = pool_, .meters = meters_.read}),
+        job_.source().open(run.extent, {.pool = pool_, .meters = meters_.read, .stop = stop_.get_token()}),
         std::vector<Lane>(parts));
   }
   Lane& lane = open_extent_->lanes[task.part];

@@ -50,7 +50,7 @@ class Pipeline {
   // stopped. An error is thrown in its window's turn, and again by every later call.
   std::optional<Batch> next(const Poll& poll);
 
-  // Waits for the reads in progress, and frees everything.
+  // Cancels the reads in progress, waits for them, and frees everything.
   void stop();
 
  private:
@@ -128,7 +128,7 @@ class Pipeline {
   Bytes ready_bytes_ = 0;
   std::optional<std::int64_t> failed_step_;  // first_step of the earliest window that failed
   std::exception_ptr failure_;               // set when that window's turn has come
-  bool is_stopped_ = false;
+  std::stop_source stop_;
 
   std::mutex stop_mutex_;
   std::optional<ThreadGroup> threads_;

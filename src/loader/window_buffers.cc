@@ -11,7 +11,7 @@ WindowBuffers::WindowBuffers(const Job& job, const Window& window, BufferPool& p
       window_(window),
       pool_(pool),
       slots_(Tensor::allocate(pool, DType::kUInt32, {window.rows})),
-      batches_(window.steps) {
+      batches_(window.steps), column_mutexes_(job.source().schema().size()), staged_row_tables_(column_mutexes_.size()) {
   const Plan& plan = job.plan();
   const Schema& schema = job.source().schema();
   plan.assign_slots(window, slots_.as<Slot>());
@@ -32,14 +32,14 @@ WindowBuffers::WindowBuffers(const Job& job, const Window& window, BufferPool& p
 // As late as possible: by then the consumer has often freed buffers that can be reused, and
 // touching fresh memory costs more than decoding into it.
 void WindowBuffers::allocate(std::size_t index) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(column_mutexes_[index]);
   WindowColumn& column = columns_[index];
   if (!column.dense_values.empty() || !column.staged_rows.empty()) return;
   const Field& field = *column.field;
   if (field.is_ragged()) {
     const std::int64_t count = window_.steps << column.row_bits;
-    const Buffer& table = staged_row_tables_.emplace_back(
-        pool_.allocate(count * Bytes{sizeof(std::byte*)}, Owner::kBatches));
+    Buffer& table = staged_row_tables_[index];
+    table = pool_.allocate(count * Bytes{sizeof(std::byte*)}, Owner::kBatches);
     column.staged_rows = std::span(reinterpret_cast<const std::byte**>(table.data()), count);
     return;
   }
@@ -100,7 +100,7 @@ void WindowBuffers::finish(std::int64_t batch) {
 }
 
 StagingArea& WindowBuffers::add_staging(Bytes expected) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(staging_mutex_);
   return staging_.emplace_back(pool_, expected);
 }
 

@@ -36,8 +36,9 @@ class WindowBuffers {
   std::vector<std::int64_t> first_slots_;  // by run
   std::vector<Batch> batches_;
   std::vector<WindowColumn> columns_;
-  std::mutex mutex_;
-  std::vector<Buffer> staged_row_tables_;
+  std::vector<std::mutex> column_mutexes_;
+  std::vector<Buffer> staged_row_tables_;  // by column
+  std::mutex staging_mutex_;
   std::list<StagingArea> staging_;
 };
 

@@ -1,3 +1,4 @@
 stoker_part(run
   SOURCES emulated_accelerator.cc loop.cc
-  USES comm loader)
+  USES comm loader
+  TESTS loop_test.cc)

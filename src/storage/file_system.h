@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -49,8 +50,9 @@ class FileSystem {
   [[nodiscard]] virtual std::unique_ptr<ReadableFile> open(const FileInfo& file) const = 0;
 };
 
-// Opens a file whose reads are counted in `meters`, which must outlive it.
+// Opens a file whose reads are counted in `meters`, which must outlive it, and throw Error once
+// `stop` is requested.
 std::unique_ptr<ReadableFile> open_metered(const FileSystem& file_system, const FileInfo& file,
-                                           ReadMeters& meters);
+                                           ReadMeters& meters, std::stop_token stop = {});
 
 }  // namespace stoker

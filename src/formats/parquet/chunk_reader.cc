@@ -26,15 +26,15 @@ void ChunkReader::read(Range rows, RowSink& sink) {
   const std::int64_t values = scale(chunk_.info.values, rows.count, chunk_.rows.count);
   naming_damage([&] { return chunk_.place(); },
                 [&] {
-                  if (!fast_ && !general_) fast_ = FastReader::open(chunk_, file_, context_.pool);
+                  if (!fast_ && !general_) fast_ = FastReader::open(chunk_, file_, pool_);
                   if (fast_ && fast_->read(rows, sink)) {
-                    context_.meters.fast_path_values += values;
+                    meters_.fast_path_values += values;
                     return;
                   }
                   fast_.reset();
-                  if (!general_) general_ = GeneralReader::open(chunk_, file_, context_.pool);
+                  if (!general_) general_ = GeneralReader::open(chunk_, file_, pool_);
                   general_->read(rows, &sink);
-                  context_.meters.general_path_values += values;
+                  meters_.general_path_values += values;
                 });
 }
 
@@ -42,14 +42,14 @@ void ChunkReader::check_all_rows() {
   naming_damage(
       [&] { return chunk_.place(); },
       [&] {
-        GeneralReader::open(chunk_, file_, context_.pool)->read({0, chunk_.rows.count}, nullptr);
+        GeneralReader::open(chunk_, file_, pool_)->read({0, chunk_.rows.count}, nullptr);
       });
 }
 
 std::optional<FirstRow> ChunkReader::first_row() {
   return naming_damage(
       [&] { return chunk_.place(); },
-      [&] { return GeneralReader::open(chunk_, file_, context_.pool)->first_row(); });
+      [&] { return GeneralReader::open(chunk_, file_, pool_)->first_row(); });
 }
 
 }  // namespace stoker::parquet_format

@@ -59,8 +59,8 @@ class ChunkReader {
   // Beyond the pages that ChunkInfo::reader_bytes counts.
   static Bytes scratch_bytes(const ChunkInfo& chunk, const Field& field);
 
-  ChunkReader(const Chunk& chunk, const ReadableFile& file, ReadContext context)
-      : chunk_(chunk), file_(file), context_(context) {}
+  ChunkReader(const Chunk& chunk, const ReadableFile& file, const ReadContext& context)
+      : chunk_(chunk), file_(file), pool_(context.pool), meters_(context.meters) {}
 
   void read(Range rows, RowSink& sink);
 
@@ -71,7 +71,8 @@ class ChunkReader {
  private:
   Chunk chunk_;
   const ReadableFile& file_;
-  ReadContext context_;
+  BufferPool& pool_;
+  ReadMeters& meters_;
   std::unique_ptr<FastReader> fast_;
   std::unique_ptr<GeneralReader> general_;
 };

@@ -20,7 +20,7 @@ bool all_runs(std::span<const std::byte> encoded, int width, std::int64_t count,
   return true;
 }
 
-int width_for(std::size_t max_level) { return static_cast<int>(std::bit_width(max_level)); }
+int width_for(std::size_t max_level) { return std::bit_width(max_level); }
 
 // The repetition levels of regular rows, from some value on.
 class ExpectedLevels {

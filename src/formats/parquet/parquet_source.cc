@@ -71,7 +71,7 @@ class ParquetSource final : public Source {
   }
 
   [[nodiscard]] std::unique_ptr<ExtentReader> open(std::int64_t extent,
-                                                   ReadContext context) const override {
+                                                   const ReadContext& context) const override {
     return std::make_unique<RowGroupReader>(*this, extents_[extent], context);
   }
 
@@ -80,7 +80,7 @@ class ParquetSource final : public Source {
   class RowGroupReader final : public ExtentReader {
    public:
     RowGroupReader(const ParquetSource& source, const Extent& extent, ReadContext context)
-        : source_(source), extent_(extent), context_(context), columns_(source.layouts_.size()) {}
+        : source_(source), extent_(extent), context_(std::move(context)), columns_(source.layouts_.size()) {}
 
     void read(int part, Range rows, std::span<RowSink> sinks) override {
       column(part).read(rows, sinks.front());
@@ -99,7 +99,8 @@ class ParquetSource final : public Source {
     const ReadableFile& file() {
       const std::scoped_lock lock(mutex_);
       if (!file_) {
-        file_ = open_metered(*source_.manifest_->file_system, extent_.entry->file, context_.meters);
+        file_ = open_metered(*source_.manifest_->file_system, extent_.entry->file, context_.meters,
+                             context_.stop);
       }
       return *file_;
     }
@@ -186,7 +187,7 @@ class ParquetSource final : public Source {
 
   // Reads before the first step, outside any budget or report.
   template <typename Work>
-  auto look_into(const Extent& extent, int column, Work work) const {
+  [[nodiscard]] auto look_into(const Extent& extent, int column, Work work) const {
     ReadMeters unreported;
     RowGroupReader reader(*this, extent, {.pool = *look_pool_, .meters = unreported});
     return work(reader.column(column));

@@ -107,8 +107,9 @@ void decode_short_elements([[maybe_unused]] Cursor* cursor) {
     if (HWY_UNLIKELY(distance - 1 >= static_cast<std::size_t>(out - out_begin))) break;
 
     const std::uint8_t* const earlier = out - distance;
-    const std::uint8_t* const from =
-        __builtin_expect_with_probability((tag & 3U) == 0, 1, 0.5) ? following : earlier;
+    // Even odds ask the compiler for a conditional move.
+    const auto is_literal = __builtin_expect_with_probability((tag & 3U) == 0 ? 1 : 0, 1, 0.5);
+    const std::uint8_t* const from = is_literal != 0 ? following : earlier;
     const std::size_t period = std::min(distance, kVector);
     const std::uint8_t* const repeats = kRepeats[period].data();
     const std::size_t length = info.length;

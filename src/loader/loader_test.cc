@@ -1,0 +1,301 @@
+#include "loader/loader.h"
+
+#include <algorithm>
+#include <latch>
+#include <numeric>
+#include <set>
+#include <thread>
+
+#include "core/error.h"
+#include "core/testing.h"
+#include "loader/fake_source.h"
+
+namespace stoker {
+namespace {
+
+using Ids = std::vector<std::int64_t>;
+using Batches = std::vector<Ids>;
+using testing::ElementsAre;
+
+// Also checks that a ragged column is in step with the ids.
+Ids ids_of(const Batch& batch) {
+  const auto ids = batch.columns[0].values.as<std::int64_t>();
+  EXPECT_EQ(std::ssize(ids), batch.rows);
+  if (batch.columns.size() > 1) {
+    Ids values;
+    Ids offsets{0};
+    for (const std::int64_t id : ids) {
+      values.insert(values.end(), id % 5, id);
+      offsets.push_back(std::ssize(values));
+    }
+    EXPECT_TRUE(std::ranges::equal(batch.columns[1].values.as<std::int64_t>(), values));
+    EXPECT_TRUE(std::ranges::equal(batch.columns[1].offsets[0].as<std::int64_t>(), offsets));
+  }
+  return {ids.begin(), ids.end()};
+}
+
+Batches drain(Loader::Pass pass) {
+  Batches batches;
+  while (const auto batch = pass.next()) batches.push_back(ids_of(*batch));
+  return batches;
+}
+
+Batches epoch_of(const std::shared_ptr<const Source>& source, const LoaderOptions& options) {
+  return drain(Loader(source, {}, options).start());
+}
+
+Ids joined(const Batches& batches) {
+  Ids ids;
+  for (const Ids& batch : batches) ids.insert(ids.end(), batch.begin(), batch.end());
+  return ids;
+}
+
+Ids sorted(Ids ids) {
+  std::ranges::sort(ids);
+  return ids;
+}
+
+Ids first_ids(std::int64_t count) {
+  Ids ids(count);
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
+}
+
+struct Scenario {
+  explicit Scenario(int seed) : random(RandomUse::kTest, {seed}) {
+    Ids extents(1 + random.below(8));
+    for (std::int64_t& rows : extents) rows = 1 + random.below(random.below(2) == 0 ? 5 : 150);
+    source = std::make_shared<FakeSource>(extents, random.below(2) == 0);
+    options = {.order = {.batch_size = 1 + random.below(12),
+                         .shuffle = random.below(3) > 0,
+                         .seed = seed,
+                         .shuffle_window = random.below(8000),
+                         .drop_last = random.below(3) == 0,
+                         .world_size = static_cast<int>(1 + random.below(5))},
+               .threads = static_cast<int>(1 + random.below(4))};
+  }
+
+  Random random;
+  std::shared_ptr<FakeSource> source;
+  LoaderOptions options;
+};
+
+TEST(Loader, EveryRankTakesTheSameStepsAndEachRowComesOnce) {
+  for (int seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    Scenario scenario(seed);
+    OrderOptions& order = scenario.options.order;
+    const std::int64_t rows = scenario.source->rows();
+    const std::int64_t global = order.batch_size * order.world_size;
+    const std::int64_t steps = order.drop_last ? rows / global : (rows + global - 1) / global;
+    Batches all;
+    for (order.rank = 0; order.rank < order.world_size; ++order.rank) {
+      const Batches batches = epoch_of(scenario.source, scenario.options);
+      ASSERT_EQ(std::ssize(batches), steps);
+      for (std::int64_t step = 0; step < steps; ++step) {
+        const bool is_full = order.drop_last || step + 2 < steps;
+        const std::int64_t least = rows >= steps * order.world_size ? 1 : 0;
+        EXPECT_GE(std::ssize(batches[step]), is_full && least > 0 ? order.batch_size : least);
+        EXPECT_LE(std::ssize(batches[step]), order.batch_size);
+      }
+      all.insert(all.end(), batches.begin(), batches.end());
+    }
+    const Ids ids = joined(all);
+    const std::int64_t expected = order.drop_last ? steps * global : rows;
+    EXPECT_EQ(std::ssize(std::set(ids.begin(), ids.end())), expected);
+    EXPECT_EQ(std::ssize(ids), expected);
+    EXPECT_TRUE(order.shuffle || ids == first_ids(expected));
+  }
+}
+
+TEST(Loader, OrderDependsOnNeitherThreadsNorMemory) {
+  const auto source = std::make_shared<FakeSource>(Ids{9000, 3, 500, 20000, 1, 7000}, true);
+  const OrderOptions order{.batch_size = 100, .shuffle = true, .shuffle_window = 200 * kKiB};
+  const Batches expected = epoch_of(source, {.order = order, .threads = 1});
+  for (const Bytes memory : {kMiB, 2 * kMiB, kGiB}) {
+    Loader loader(source, {}, {.order = order, .threads = 16, .memory = memory});
+    EXPECT_EQ(drain(loader.start()), expected);
+    EXPECT_LE(loader.account().ranks[0].pool.held, memory);
+  }
+}
+
+TEST(Loader, SeedAndEpochEachChangeTheOrder) {
+  const auto source = std::make_shared<FakeSource>(Ids{50, 50});
+  Loader loader(source, {}, {.order = {.batch_size = 10, .shuffle = true}});
+  const Batches first = drain(loader.start());
+  EXPECT_TRUE(loader.would_repeat());
+  EXPECT_EQ(drain(loader.start()), first);
+  loader.set_epoch(1);
+  EXPECT_FALSE(loader.would_repeat());
+  const Batches other_seed =
+      epoch_of(source, {.order = {.batch_size = 10, .shuffle = true, .seed = 1}});
+  EXPECT_EQ((std::set{first, drain(loader.start()), other_seed}).size(), 3);
+}
+
+TEST(Loader, DropLastDropsOtherRowsInEachEpoch) {
+  Loader loader(std::make_shared<FakeSource>(Ids{25}), {},
+                {.order = {.batch_size = 10, .shuffle = true, .drop_last = true}});
+  std::set<std::int64_t> seen;
+  for (int epoch = 0; epoch < 8; ++epoch) {
+    loader.set_epoch(epoch);
+    for (const std::int64_t id : joined(drain(loader.start()))) seen.insert(id);
+  }
+  EXPECT_EQ(seen.size(), 25);
+}
+
+TEST(Loader, ResumesWithTheExactRemainingBatchesAndThenWholeEpochs) {
+  for (int seed = 0; seed < 150; ++seed) {
+    SCOPED_TRACE(seed);
+    Scenario scenario(seed);
+    Loader saver(scenario.source, {}, scenario.options);
+    saver.set_epoch(3);
+    const std::int64_t stop = scenario.random.below(saver.job().plan().steps() + 1);
+    EXPECT_EQ(std::ssize(drain(saver.start(stop))), stop);
+
+    scenario.options.order.rank = scenario.options.order.world_size - 1;
+    Loader loader(scenario.source, {}, scenario.options);
+    loader.restore(saver.save());
+    loader.set_epoch(3);
+    loader.start();  // a pass that takes nothing does not use the position up
+    const Batches rest = drain(loader.start());
+    const Batches whole = drain(loader.start());
+    ASSERT_EQ(std::ssize(whole), loader.job().plan().steps());
+    EXPECT_EQ(rest, Batches(whole.begin() + stop, whole.end()));
+  }
+}
+
+TEST(Loader, ResumingReadsNothingBeforeItsWindow) {
+  const auto source = std::make_shared<FakeSource>(Ids(100, 100));
+  const LoaderOptions options{.order = {.batch_size = 50, .shuffle = true, .shuffle_window = 5000}};
+  Loader loader(source, {}, options);
+  drain(loader.start(199));
+  loader.restore(loader.save());
+  source->rows_read = 0;
+  EXPECT_EQ(drain(loader.start()).size(), 1);
+  EXPECT_LE(source->rows_read, loader.job().plan().window_steps() * 50);
+}
+
+TEST(Split, SidesAreDisjointExactAndTheSameForAnyOrder) {
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Scenario scenario(seed);
+    const auto source =
+        std::make_shared<FakeSource>(Ids{1, 2, 700, 1, seed == 0 ? 40000 : 1 + seed});
+    const double fraction = static_cast<double>(1 + scenario.random.below(98)) / 100;
+    const auto side = [&](Split::Side which, LoaderOptions options) {
+      options.order.split = {.side = which, .validation_fraction = fraction, .seed = seed};
+      options.order.drop_last = false;
+      Batches all;
+      for (int& rank = options.order.rank; rank < options.order.world_size; ++rank) {
+        all.push_back(joined(epoch_of(source, options)));
+      }
+      return sorted(joined(all));
+    };
+    const Ids validation = side(Split::Side::kValidation, {.order = {.batch_size = 64}});
+    EXPECT_EQ(std::ssize(validation), std::llround(fraction * static_cast<double>(source->rows())));
+    EXPECT_EQ(side(Split::Side::kValidation, scenario.options), validation);
+    EXPECT_EQ(sorted(joined({side(Split::Side::kTrain, scenario.options), validation})),
+              first_ids(source->rows()));
+  }
+}
+
+TEST(Split, EveryRowIsEquallyLikelyToBeHeldOut) {
+  constexpr int kRows = 600;
+  std::vector<int> held_out(kRows);
+  for (int seed = 0; seed < 2000; ++seed) {
+    const RowFilter filter(
+        kRows, Split{.side = Split::Side::kValidation, .validation_fraction = 0.1, .seed = seed});
+    const std::vector<Slot> slots(60);
+    std::span<const Slot> left = slots;
+    std::vector<Slot> spread(kRows);
+    filter.spread(0, left, spread);
+    for (int row = 0; row < kRows; ++row) held_out[row] += spread[row] == kNoSlot ? 0 : 1;
+  }
+  EXPECT_THAT(held_out, testing::Each(testing::AllOf(testing::Gt(140), testing::Lt(260))));
+}
+
+TEST(Loader, TooSmallABudgetIsRefusedNamingOneThatWorks) {
+  const auto source = std::make_shared<FakeSource>(Ids{300000});
+  LoaderOptions options{.order = {.batch_size = 1024, .shuffle = true, .shuffle_window = 2 * kMiB},
+                        .memory = kMiB};
+  EXPECT_THAT([&] { epoch_of(source, options); },
+              throws<ConfigError>("least that works is 3MiB", "shuffle_window"));
+  options.memory = 3 * kMiB;
+  Loader loader(source, {}, options);
+  EXPECT_EQ(joined(drain(loader.start())).size(), 300000);
+  EXPECT_LE(loader.account().ranks[0].pool.held, 3 * kMiB);
+}
+
+TEST(Loader, KeptBatchesLeaveTheBudgetAndStayIntact) {
+  std::vector<Batch> kept;
+  {
+    Loader loader(
+        std::make_shared<FakeSource>(Ids(10, 40000)), {},
+        {.order = {.batch_size = 4000, .shuffle = true, .shuffle_window = 0}, .memory = kMiB});
+    Loader::Pass pass = loader.start();
+    while (auto batch = pass.next()) kept.push_back(std::move(*batch));
+    EXPECT_GE(loader.account().ranks[0].pool.caller, 3 * kMiB);
+  }
+  Batches batches;
+  std::ranges::transform(kept, std::back_inserter(batches), ids_of);
+  EXPECT_EQ(sorted(joined(batches)), first_ids(400000));
+}
+
+TEST(Loader, TheFirstErrorInPlanOrderComesAfterTheBatchesBeforeIt) {
+  const auto source = std::make_shared<FakeSource>(Ids{400}, true);
+  source->on_row = [](std::int64_t id) {
+    if (id >= 200) throw DataError("row " + std::to_string(id));
+  };
+  for (int round = 0; round < 30; ++round) {
+    Loader loader(
+        source, {},
+        {.order = {.batch_size = 10, .shuffle = true, .shuffle_window = 0}, .threads = 8});
+    Loader::Pass pass = loader.start();
+    for (int step = 0; step < 20; ++step) ASSERT_TRUE(pass.next());
+    EXPECT_THAT([&] { pass.next(); }, throws<DataError>("row 200"));
+    EXPECT_THAT([&] { pass.next(); }, throws<DataError>("row 200"));
+  }
+}
+
+TEST(Loader, APassCanBeDroppedAtAnyPoint) {
+  for (int seed = 0; seed < 100; ++seed) {
+    Scenario scenario(seed);
+    Loader loader(scenario.source, {}, scenario.options);
+    const Batches expected = drain(loader.start());
+    Loader::Pass dropped = loader.start();
+    for (std::int64_t left = scenario.random.below(std::ssize(expected) + 1); left > 0; --left)
+      dropped.next();
+    EXPECT_EQ(drain(loader.start()), expected);
+    EXPECT_THAT([&] { dropped.next(); }, throws<Error>("newer pass"));
+  }
+}
+
+TEST(Loader, AnInterruptedWaitCanGoOn) {
+  const auto source = std::make_shared<FakeSource>(Ids{3});
+  std::latch storage_answers(1);
+  source->on_row = [&](std::int64_t) { storage_answers.wait(); };
+  Loader loader(source, {}, {.order = {.batch_size = 3}});
+  Loader::Pass pass = loader.start();
+  EXPECT_THAT([&] { pass.next([] { throw Error("Ctrl-C"); }); }, throws<Error>("Ctrl-C"));
+  storage_answers.count_down();
+  EXPECT_THAT(drain(std::move(pass)), ElementsAre(ElementsAre(0, 1, 2)));
+}
+
+TEST(Loader, ThreadsCanShareAPassWhileAnotherReports) {
+  Loader loader(std::make_shared<FakeSource>(Ids(20, 100)), {},
+                {.order = {.batch_size = 7, .shuffle = true, .shuffle_window = 2000}});
+  Loader::Pass pass = loader.start();
+  std::array<Batches, 3> taken;
+  parallel_for(3, 3, [&](std::int64_t thread) {
+    while (const auto batch = pass.next()) {
+      taken.at(thread).push_back(ids_of(*batch));
+      EXPECT_GT(loader.account().ranks[0].samples, 0);
+    }
+  });
+  EXPECT_EQ(sorted(joined({joined(taken[0]), joined(taken[1]), joined(taken[2])})),
+            first_ids(2000));
+  EXPECT_EQ(loader.account().ranks[0].samples, 2000);
+}
+
+}  // namespace
+}  // namespace stoker

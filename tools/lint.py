@@ -1,0 +1,93 @@
+"""Run the formatters, linters and type checker on the checkout. Called by ./dev lint."""
+
+import argparse
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+SOURCE_FOLDERS = ("src", "python", "benchmarks")
+SCRIPTS = ("dev", ".ci/run")
+
+
+def passes(*command: str | Path) -> bool:
+    print(f"lint: {command[0]}", file=sys.stderr, flush=True)
+    return subprocess.run(command, check=False).returncode == 0
+
+
+class ClangTidy:
+    """Skips a file if it has passed before with the same headers, flags, checks and tools."""
+
+    def __init__(self, build: Path, cache: Path) -> None:
+        self.build = build
+        self.cache = cache
+        self.prefix = os.environ["CONDA_PREFIX"]  # its name is a hash of environment.yml
+
+    def key(self, entry: dict[str, str]) -> str:
+        words = shlex.split(entry["command"])
+        output = words.index("-o")
+        listing = [*words[:output], "-MM", entry["file"]]
+        rule = subprocess.run(listing, cwd=self.build, capture_output=True, text=True, check=False)
+        inputs = shlex.split(rule.stdout.replace("\\\n", " "))[1:]
+        ours = [path for path in inputs if not path.startswith(self.prefix)]
+        # Without the checkout's place, so that clones share the cache.
+        digest = hashlib.sha256(entry["command"].replace(str(Path.cwd()), "").encode())
+        for path in (Path(".clang-tidy"), *(self.build / path for path in [entry["file"], *ours])):
+            digest.update(path.read_bytes())
+        return digest.hexdigest() if rule.returncode == 0 else "does-not-compile"
+
+    def check(self, entry: dict[str, str]) -> bool:
+        stamp = self.cache / self.key(entry)
+        if stamp.exists():
+            return True
+        command = ["clang-tidy", "--quiet", "-p", str(self.build), entry["file"]]
+        command += [f"--extra-arg=-isystem{self.prefix}/include", "--extra-arg=-w"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode == 0:
+            stamp.touch()
+        else:
+            print(done.stdout or done.stderr, end="", flush=True)
+        return done.returncode == 0
+
+    def passes(self, sources: list[Path]) -> bool:
+        print("lint: clang-tidy", file=sys.stderr, flush=True)
+        self.cache.mkdir(parents=True, exist_ok=True)
+        entries = json.loads((self.build / "compile_commands.json").read_text())
+        ours = [entry for entry in entries if Path(entry["file"]) in sources]
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            results = list(pool.map(self.check, ours))
+        return bool(results) and all(results)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--fix", action="store_true", help="reformat, and apply ruff's fixes")
+    arguments = parser.parse_args()
+
+    sources = sorted(
+        path.resolve()
+        for folder in SOURCE_FOLDERS
+        for path in Path(folder).rglob("*")
+        if path.suffix in (".cc", ".h")
+    )
+    fix = arguments.fix
+    results = [
+        passes("clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *sources),
+        passes("ruff", "format", "--quiet", *([] if fix else ["--diff"])),
+        passes("ruff", "check", "--quiet", *(["--fix"] if fix else [])),
+        passes("mypy"),
+        passes("shellcheck", "--external-sources", "--check-sourced", *SCRIPTS),
+        ClangTidy(arguments.build, arguments.cache).passes(sources),
+    ]
+    print("lint: passed" if all(results) else "lint: FAILED", file=sys.stderr)
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
