@@ -1,6 +1,7 @@
 stoker_part(core
   SOURCES batch.cc buffer_pool.cc cast.cc column_request.cc dtype.cc fork.cc hash.cc kernels.cc
-          launcher.cc meters.cc process.cc random.cc row_sink.cc text.cc threads.cc units.cc
+          launcher.cc meters.cc pages.cc process.cc random.cc row_sink.cc text.cc threads.cc
+          units.cc
   LIBRARIES hwy::hwy PkgConfig::xxhash
   TESTS buffer_pool_test.cc cast_test.cc launcher_test.cc random_test.cc threads_test.cc
         units_test.cc

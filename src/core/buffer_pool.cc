@@ -1,49 +1,11 @@
 #include "core/buffer_pool.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <new>
 #include <utility>
 
 namespace stoker {
-namespace {
-
-constexpr Bytes kAlignment = 64;
-
-// Larger blocks are mapped directly, because malloc may keep freed memory and PSS would show it.
-// AddressSanitizer guards only what comes from malloc.
-bool is_mapped([[maybe_unused]] Bytes capacity) {
-#ifdef __SANITIZE_ADDRESS__
-  return false;
-#else
-  return capacity >= 64 * kKiB;
-#endif
-}
-
-// Batches are about to be written whole, so their pages are faulted in with one call. They are not
-// huge pages: in a virtual machine that returns free memory to its host, first touching those
-// measured eight times slower.
-std::byte* system_allocate(Bytes capacity, Owner owner) {
-  if (!is_mapped(capacity)) {
-    return static_cast<std::byte*>(::operator new(capacity, std::align_val_t{kAlignment}));
-  }
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (owner == Owner::kBatches ? MAP_POPULATE : 0);
-  void* pages = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (pages == MAP_FAILED) throw std::bad_alloc();
-  return static_cast<std::byte*>(pages);
-}
-
-void system_free(std::byte* data, Bytes capacity) noexcept {
-  if (is_mapped(capacity)) {
-    munmap(data, capacity);
-  } else {
-    ::operator delete(data, std::align_val_t{kAlignment});
-  }
-}
-
-}  // namespace
 
 Buffer& Buffer::operator=(Buffer&& other) noexcept {
   Buffer taken(std::move(other));
@@ -73,7 +35,7 @@ BufferPool::~BufferPool() { set_limit(0); }
 
 Bytes BufferPool::capacity_for(Bytes size) {
   const auto step = static_cast<Bytes>(std::bit_floor(static_cast<std::uint64_t>(size)) / 16);
-  return round_up(std::max<Bytes>(size, 1), std::max(step, kAlignment));
+  return round_up(std::max<Bytes>(size, 1), std::max<Bytes>(step, 64));
 }
 
 Buffer BufferPool::allocate(Bytes size, Owner owner) {
@@ -90,9 +52,10 @@ Buffer BufferPool::allocate(Bytes size, Owner owner) {
     }
     count(owner, block.capacity);
   }
-  for (const Block& idle : evicted) system_free(idle.data, idle.capacity);
+  for (const Block& idle : evicted) PageAllocator::free(idle.data, idle.capacity);
   try {
-    if (block.data == nullptr) block.data = system_allocate(block.capacity, owner);
+    if (block.data == nullptr)
+      block.data = pages_.allocate(block.capacity, owner == Owner::kBatches);
   } catch (const std::bad_alloc&) {
     const std::scoped_lock lock(mutex_);
     count(owner, -block.capacity);
@@ -112,7 +75,7 @@ void BufferPool::set_limit(Bytes limit) {
   limit_ = limit;
   while (idle_bytes_ > 0 && excess() > 0) {
     const Block block = take_idle(idle_.begin());
-    system_free(block.data, block.capacity);
+    PageAllocator::free(block.data, block.capacity);
   }
 }
 
@@ -136,7 +99,7 @@ void BufferPool::release(Block block, Owner owner) noexcept {
       return;
     }
   }
-  system_free(block.data, block.capacity);
+  PageAllocator::free(block.data, block.capacity);
 }
 
 void BufferPool::transfer(Bytes capacity, Owner from, Owner to) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/fork.h"
+#include "core/pages.h"
 #include "core/units.h"
 
 namespace stoker {
@@ -99,6 +100,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   const Bytes caller_allowance_;
   const ForkDetector fork_;
+  PageAllocator pages_;
   mutable std::mutex mutex_;
   Bytes limit_;
   std::array<Bytes, 3> owned_{};

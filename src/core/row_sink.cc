@@ -133,6 +133,22 @@ void RowSink::put_small_rows(std::span<const Slot> slots, const std::byte* bytes
   }
 }
 
+// Each row is on another page. Touching a group's pages first lets their address translations
+// overlap, where the stores would wait for them one by one.
+void RowSink::put_large_rows(std::span<const Slot> slots, const std::byte* bytes) {
+  while (!slots.empty()) {
+    const auto group = slots.first(std::min<std::size_t>(16, slots.size()));
+    slots = slots.subspan(group.size());
+    for (const Slot slot : group) {
+      if (slot != kNoSlot) __builtin_prefetch(place_of(slot) + row_bytes_ - 1, 0, 0);
+    }
+    for (const Slot slot : group) {
+      if (slot != kNoSlot) place(bytes, place_of(slot), row_bytes_);
+      bytes += row_bytes_;
+    }
+  }
+}
+
 void RowSink::put_rows(std::span<const Slot> slots, const std::byte* bytes) {
   switch (row_bytes_) {
     case 1:
@@ -148,10 +164,7 @@ void RowSink::put_rows(std::span<const Slot> slots, const std::byte* bytes) {
       put_small_rows<8>(slots, bytes);
       break;
     default:
-      for (const Slot slot : slots) {
-        if (slot != kNoSlot) place(bytes, place_of(slot), row_bytes_);
-        bytes += row_bytes_;
-      }
+      put_large_rows(slots, bytes);
   }
 }
 

@@ -67,6 +67,7 @@ class RowSink {
   void put_row_part(std::int64_t row, Bytes offset, const std::byte* bytes, Bytes size);
   template <Bytes kRowBytes>
   void put_small_rows(std::span<const Slot> slots, const std::byte* bytes);
+  void put_large_rows(std::span<const Slot> slots, const std::byte* bytes);
   void put_rows(std::span<const Slot> slots, const std::byte* bytes);
 
   WindowColumn* column_;

@@ -30,7 +30,8 @@ Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads) {
   const Bytes two_batches = 2 * job.batch_bytes();
   const Bytes pool = std::max(least, total - (threads * 256 * kKiB));
   const Bytes caller_allowance = std::min(two_batches, pool - least);
-  return {.total = total, .pool = pool,
+  return {.total = total,
+          .pool = pool,
           .caller_allowance = caller_allowance,
           .admission = pool - caller_allowance,
           .lookahead =

@@ -23,7 +23,8 @@ Pipeline::Pipeline(const Job& job, const Options& options, BufferPool& pool, Pip
 std::optional<Batch> Pipeline::next(const Poll& poll) {
   std::unique_lock lock(mutex_);
   const auto is_decided = [&] {
-    return stop_.stop_requested() || !ready_.empty() || failure_ || (fillings_.empty() && !upcoming_);
+    return stop_.stop_requested() || !ready_.empty() || failure_ ||
+           (fillings_.empty() && !upcoming_);
   };
   while (!batch_available_.wait_for(lock, kPollInterval, is_decided)) {
     lock.unlock();
@@ -146,7 +147,8 @@ bool Pipeline::admit_read(Filling& filling) {
   const Run& run = filling.window.runs[task.run];
   if (!open_extent_) {
     open_extent_ = std::make_shared<OpenExtent>(
-        job_.source().open(run.extent, {.pool = pool_, .meters = meters_.read, .stop = stop_.get_token()}),
+        job_.source().open(run.extent,
+                           {.pool = pool_, .meters = meters_.read, .stop = stop_.get_token()}),
         std::vector<Lane>(parts));
   }
   Lane& lane = open_extent_->lanes[task.part];

@@ -11,7 +11,9 @@ WindowBuffers::WindowBuffers(const Job& job, const Window& window, BufferPool& p
       window_(window),
       pool_(pool),
       slots_(Tensor::allocate(pool, DType::kUInt32, {window.rows})),
-      batches_(window.steps), column_mutexes_(job.source().schema().size()), staged_row_tables_(column_mutexes_.size()) {
+      batches_(window.steps),
+      column_mutexes_(job.source().schema().size()),
+      staged_row_tables_(column_mutexes_.size()) {
   const Plan& plan = job.plan();
   const Schema& schema = job.source().schema();
   plan.assign_slots(window, slots_.as<Slot>());

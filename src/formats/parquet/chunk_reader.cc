@@ -41,15 +41,12 @@ void ChunkReader::read(Range rows, RowSink& sink) {
 void ChunkReader::check_all_rows() {
   naming_damage(
       [&] { return chunk_.place(); },
-      [&] {
-        GeneralReader::open(chunk_, file_, pool_)->read({0, chunk_.rows.count}, nullptr);
-      });
+      [&] { GeneralReader::open(chunk_, file_, pool_)->read({0, chunk_.rows.count}, nullptr); });
 }
 
 std::optional<FirstRow> ChunkReader::first_row() {
-  return naming_damage(
-      [&] { return chunk_.place(); },
-      [&] { return GeneralReader::open(chunk_, file_, pool_)->first_row(); });
+  return naming_damage([&] { return chunk_.place(); },
+                       [&] { return GeneralReader::open(chunk_, file_, pool_)->first_row(); });
 }
 
 }  // namespace stoker::parquet_format

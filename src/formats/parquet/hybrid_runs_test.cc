@@ -44,9 +44,7 @@ std::vector<std::byte> encode(std::span<const std::int64_t> values, int width, R
   return out;
 }
 
-int width_for(std::int64_t most) {
-  return std::bit_width(static_cast<std::uint64_t>(most));
-}
+int width_for(std::int64_t most) { return std::bit_width(static_cast<std::uint64_t>(most)); }
 
 TEST(Levels, RegularRowsPassAndAnyOneChangeFails) {
   for (int seed = 0; seed < 3000; ++seed) {

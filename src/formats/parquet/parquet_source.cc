@@ -80,7 +80,10 @@ class ParquetSource final : public Source {
   class RowGroupReader final : public ExtentReader {
    public:
     RowGroupReader(const ParquetSource& source, const Extent& extent, ReadContext context)
-        : source_(source), extent_(extent), context_(std::move(context)), columns_(source.layouts_.size()) {}
+        : source_(source),
+          extent_(extent),
+          context_(std::move(context)),
+          columns_(source.layouts_.size()) {}
 
     void read(int part, Range rows, std::span<RowSink> sinks) override {
       column(part).read(rows, sinks.front());
