@@ -20,6 +20,15 @@ dependencies:
   - libparquet=25.0
   - xxhash
   - libhwy
+  - isa-l
+  - hdf5=2.1=nompi*
+  - liblzf
+  - libjpeg-turbo>=3
+  - libpng
+  - zlib
+  - bzip2
+  - liblzma-devel
+  - yaml-cpp
   - openmpi=5.0
   - cli11
   - fmt=12
@@ -40,4 +49,8 @@ dependencies:
   - pyarrow=25.0
   - pandas
   - psutil
+  - h5py
+  - pillow
+  - pyyaml
+  - fio
   - pytorch=2.13=cpu_mkl*
