@@ -6,19 +6,24 @@ import sys
 from pathlib import Path
 
 from benchmarks.datasets import Datasets
+from benchmarks.dlio import dlio, generation
 from benchmarks.memory import memory
 from benchmarks.mixing import mixing
+from benchmarks.scaling import files, ranks
 from benchmarks.snappy import snappy
 from benchmarks.startup import startup
+from benchmarks.storage import checkpoints, cold
 from benchmarks.throughput import speed, threads
 
-BENCHMARKS = {run.__name__: run for run in (speed, threads, snappy, memory, startup, mixing)}
+LOADER = (speed, threads, snappy, memory, startup, mixing)
+REPLACEMENT = (dlio, generation, cold, checkpoints, files, ranks)
+BENCHMARKS = {run.__name__: run for run in (*LOADER, *REPLACEMENT)}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", choices=list(BENCHMARKS), help="default: all")
-    parser.add_argument("--data", type=Path, required=True, help="where to keep 4.5 GB of data")
+    parser.add_argument("--data", type=Path, required=True, help="where to keep 25 GB of data")
     arguments = parser.parse_args()
     os.environ["STOKER_CACHE_DIR"] = str(arguments.data / "cache")
 

@@ -1,6 +1,8 @@
 """One line of the benchmarks' table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,17 @@ class Result:
             if bound is not None:
                 target = f"{sign} {bound:g}{self.unit} {'MISSED' if self.is_missed else 'met'}"
         return f"{self.what:<60}{f'{self.value:.3g}{self.unit}':>9}  {target:<20}{self.detail}"
+
+
+def compare(
+    what: str,
+    ours: Sequence[float],
+    theirs: Sequence[float],
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> Result:
+    """The median of the rounds' ratios: the machine drifts, so only one round's figures compare."""
+    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+    shown = [f"{mid:,.0f}" if mid >= 100 else f"{mid:.3g}" for mid in map(median, (ours, theirs))]
+    detail = f"{' against '.join(shown)}; ratios {min(ratios):.3g} to {max(ratios):.3g}"
+    return Result(what, median(ratios), "x", detail, at_least, at_most)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from benchmarks.datasets import Datasets, files_in
 from benchmarks.readers import page_index
-from benchmarks.results import Result
-from benchmarks.throughput import compare
+from benchmarks.results import Result, compare
 
 
 def snappy(datasets: Datasets) -> Iterator[Result]:

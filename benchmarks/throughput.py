@@ -7,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from statistics import median
 
 import torch
 
 from benchmarks import readers
 from benchmarks.datasets import Datasets, files_in
-from benchmarks.results import Result
+from benchmarks.results import Result, compare
 
 ROUNDS = 7
 # A single pass over these shards takes Stoker a fifth of a second, of which first touching its
@@ -45,17 +44,6 @@ def in_turns(files: list[str], *contestants: Reader) -> list[tuple[Rate, ...]]:
     return list(zip(*rounds, strict=True))
 
 
-def compare(
-    what: str, ours: list[float], theirs: list[float], at_least: float | None = None
-) -> Result:
-    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
-    detail = (
-        f"{median(ours):,.0f} against {median(theirs):,.0f}; "
-        f"ratios {min(ratios):.2f} to {max(ratios):.2f}"
-    )
-    return Result(what, median(ratios), "x", detail, at_least=at_least)
-
-
 def speed(datasets: Datasets) -> Iterator[Result]:
     warnings.filterwarnings("ignore", "The given NumPy array is not writable")
     one_thread = partial(readers.with_stoker, threads=1)
@@ -77,7 +65,7 @@ def speed(datasets: Datasets) -> Iterator[Result]:
                 files * listings, one_thread, readers.with_pyarrow, readers.at_the_limit
             )
         )
-        yield compare(f"{name}: rows per CPU-s against pyarrow", ours, pyarrow, target)
+        yield compare(f"{name}: rows per CPU-s against pyarrow", ours, pyarrow, at_least=target)
         yield compare(f"{name}: the same against the limit", ours, limit)
 
 
@@ -98,5 +86,5 @@ def threads(datasets: Datasets) -> Iterator[Result]:
             [rate.per_second for rate in rates]
             for rates in in_turns(files, *contestants, _limit_on_two_threads, readers.at_the_limit)
         )
-        yield compare(f"{name}: rows per s, two threads against one", two, one, 1.6)
+        yield compare(f"{name}: rows per s, two threads against one", two, one, at_least=1.6)
         yield compare(f"{name}: the same for the limit", limit_two, limit_one)

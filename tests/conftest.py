@@ -4,6 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from bench import Bench
+
 os.environ["JAX_PLATFORMS"] = "cpu"  # or JAX asks a metadata address whether there is a TPU
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
@@ -34,3 +36,8 @@ def write(data):
         return path
 
     return write_shard
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)

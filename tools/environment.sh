@@ -93,6 +93,18 @@ ensure_environment() {
   export CCACHE_DIR=${CCACHE_DIR:-$dev_home/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 }
 
+# Installs requirements into a virtual environment over this one, whose versions they would upset.
+# install_peers FILE [PIP OPTION...]
+install_peers() {
+  local list=$root/$1 stamp=$CONDA_PREFIX/peers/.${1//\//-}
+  shift
+  cmp -s "$list" "$stamp" && return
+  say "installing ${list#"$root"/}"
+  [[ -x $CONDA_PREFIX/peers/bin/pip ]] || python -m venv --system-site-packages "$CONDA_PREFIX/peers"
+  "$CONDA_PREFIX/peers/bin/pip" install --quiet --disable-pip-version-check "$@" -r "$list" >&2
+  cp "$list" "$stamp"
+}
+
 # JAX comes from PyPI: conda-forge's builds conflict with this Arrow and PyTorch.
 ensure_test_packages() {
   local list=$root/tests/requirements.txt stamp=$CONDA_PREFIX/.test-requirements

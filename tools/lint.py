@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-SOURCE_FOLDERS = ("src", "python", "benchmarks")
+SOURCE_FOLDERS = ("src", "python", "benchmarks", "tests")
 SCRIPTS = ("dev", ".ci/run")
 
 

@@ -125,9 +125,14 @@ void bind_options(nb::module_& module) {
 
 std::unique_ptr<Loader> open(const std::vector<nb::bytes>& patterns,
                              const std::optional<std::vector<ColumnRequest>>& columns,
-                             bool narrow_to_32_bits, const OrderOptions& order,
-                             std::optional<int> threads, std::optional<Bytes> memory) {
-  DatasetSpec dataset{.selection = {.columns = columns, .narrow_to_32_bits = narrow_to_32_bits}};
+                             bool narrow_to_32_bits, const std::optional<std::string>& format,
+                             std::optional<bool> dlio_layout, bool check_crc, bool direct_io,
+                             const OrderOptions& order, std::optional<int> threads,
+                             std::optional<Bytes> memory) {
+  DatasetSpec dataset{.selection = {.columns = columns, .narrow_to_32_bits = narrow_to_32_bits},
+                      .format = format ? &format_named(*format, "format") : nullptr,
+                      .settings = {.check_crc = check_crc, .is_dlio = dlio_layout},
+                      .reading = direct_io ? Reading::kDirect : Reading::kCached};
   for (const nb::bytes& pattern : patterns)
     dataset.patterns.emplace_back(pattern.c_str(), pattern.size());
   WithoutGil released;
@@ -173,7 +178,8 @@ void bind_loader(nb::module_& module) {
         return nb::make_tuple(to_json(report), to_str(to_text(report)));
       });
 
-  module.def("open", open, "patterns"_a, "columns"_a.none(), "narrow_to_32_bits"_a, "order"_a,
+  module.def("open", open, "patterns"_a, "columns"_a.none(), "narrow_to_32_bits"_a,
+             "format"_a.none(), "dlio_layout"_a.none(), "check_crc"_a, "direct_io"_a, "order"_a,
              "threads"_a.none(), "memory"_a.none());
 }
 

@@ -1,4 +1,4 @@
-"""Batches of tensors from Parquet files."""
+"""Batches of tensors from files."""
 
 import json
 import os
@@ -34,15 +34,15 @@ def _split(side: object, fraction: object, seed: object) -> _engine.Split | None
 class Loader:
     """Iterates over one rank's batches: dicts of tensors, handed over without a copy.
 
-    Every file's footer is checked here, before the first step. Each row comes once per epoch,
+    Every file's metadata is checked here, before the first step. Each row comes once per epoch,
     and every rank takes the same number of steps. A batch stays valid for as long as it is kept.
 
     Args:
         data: A file, a folder (searched recursively), a glob, or a list of those.
         batch_size: Rows per step on each rank.
         columns: Names, or a dict from the batch's keys to `Column`s. Default: all, as stored.
-        shuffle: Permute the row groups, then the rows within each window. The order depends on
-            `seed` and the epoch, so call `set_epoch` before each pass.
+        shuffle: Permute the files or row groups, then the rows within each window. The order
+            depends on `seed` and the epoch, so call `set_epoch` before each pass.
         shuffle_window: How much data rows mix within; never less than a batch.
         drop_last: Drop the rows that do not fill a batch on every rank.
         split: Read only this side of a division that holds out `validation_fraction` of the
@@ -52,6 +52,12 @@ class Loader:
         memory: The budget for everything but the batches that the caller keeps. Default: 1 GiB,
             or the least that works if that is more.
         framework: Whose tensors to deliver.
+        format: Such as "parquet", "npz", "tfrecord", "hdf5" or "csv". Default: the one that most
+            of the files have.
+        dlio_layout: Whether arrays have their samples on the last axis, as DLIO writes them.
+            Default: if the files are named as DLIO's are.
+        check_crc: Check the CRCs that the format has.
+        direct_io: Read with O_DIRECT, past the page cache, or fail.
 
     Raises:
         Error: A `ConfigError`, `DataError` or `StorageError`, here or while iterating.
@@ -75,6 +81,10 @@ class Loader:
         threads: int | None = None,
         memory: int | str | None = None,
         framework: Literal["numpy", "torch", "jax"] = "numpy",
+        format: str | None = None,
+        dlio_layout: bool | None = None,
+        check_crc: bool = True,
+        direct_io: bool = False,
     ) -> None:
         self._framework = _frameworks.load(framework)
         self._rank, self._world_size = _arguments.place_in_job(rank, world_size)
@@ -83,6 +93,12 @@ class Loader:
             patterns=_arguments.patterns(data),
             columns=None if columns is None else to_requests(columns),
             narrow_to_32_bits=not self._framework.has_64_bits,
+            format=None if format is None else str(format),
+            dlio_layout=None
+            if dlio_layout is None
+            else _arguments.flag(dlio_layout, "dlio_layout"),
+            check_crc=_arguments.flag(check_crc, "check_crc"),
+            direct_io=_arguments.flag(direct_io, "direct_io"),
             order=_engine.OrderOptions(
                 batch_size=self._batch_size,
                 shuffle=_arguments.flag(shuffle, "shuffle"),

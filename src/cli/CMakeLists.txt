@@ -1,11 +1,15 @@
 find_package(CLI11 REQUIRED)
 
 stoker_part(cli
-  SOURCES failure.cc inspect.cc progress.cc run.cc
-  USES report run workload
+  SOURCES data_arguments.cc failure.cc inspect.cc job.cc plan.cc run.cc run_workload.cc verify.cc
+  USES dlio
   LIBRARIES nlohmann_json::nlohmann_json)
 
 add_executable(stoker main.cc)
 target_compile_definitions(stoker PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stoker PRIVATE stoker_cli CLI11::CLI11)
 add_dependencies(stoker stoker_mpi)
+
+# The same program, which looks at the name that it was called by.
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+file(CREATE_LINK stoker ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dlio_benchmark SYMBOLIC)

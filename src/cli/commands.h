@@ -1,12 +1,19 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "comm/communicator.h"
+#include "dlio/request.h"
+
 // The commands, with their arguments as typed. Each returns its exit status, or throws.
+namespace stoker {
+struct DatasetSpec;
+}
+
 namespace stoker::cli {
 
 inline constexpr int kFailed = 1;
@@ -21,8 +28,21 @@ struct Failure {
 Failure current_failure();
 void print_error(std::string_view message);
 
+// Runs `work` on every rank that a launcher has started. A failure is printed once, and ends all.
+int run_in_job(const std::function<void(Communicator&)>& work);
+
+struct DataArguments {
+  [[nodiscard]] DatasetSpec spec() const;
+
+  std::vector<std::string> patterns;
+  std::optional<std::string> format;
+  std::optional<bool> dlio_layout;
+  bool skips_crc = false;
+  bool direct = false;
+};
+
 struct RunArguments {
-  std::vector<std::string> data;
+  DataArguments data;
   std::vector<std::string> columns;
   std::int64_t batch_size = 0;
   std::string step_time;
@@ -38,10 +58,27 @@ struct RunArguments {
 };
 int run(const RunArguments& arguments);
 
+struct WorkloadArguments {
+  dlio::Request request;
+  std::optional<std::string> shown;  // --cfg
+};
+int run_workload(const WorkloadArguments& arguments);
+
+struct PlanArguments {
+  dlio::Request request;
+  std::int64_t ranks = 1;
+  std::int64_t hosts = 1;
+  std::optional<std::string> host_memory;
+  bool json = false;
+};
+int plan(const PlanArguments& arguments);
+
 struct InspectArguments {
-  std::vector<std::string> data;
+  DataArguments data;
   bool json = false;
 };
 int inspect(const InspectArguments& arguments);
+
+int verify(const std::vector<std::string>& folders);
 
 }  // namespace stoker::cli

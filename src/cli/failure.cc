@@ -16,7 +16,7 @@ Failure current_failure() {
   } catch (const Error& error) {
     return {.message = error.what()};
   } catch (const std::bad_alloc&) {
-    return {.message = "the system is out of memory. Lower --memory or --batch-size."};
+    return {.message = "the system is out of memory. Lower the batch size or the loader's memory."};
   } catch (const std::exception& error) {
     return {.message = fmt::format("unexpected failure: {}", error.what())};
   }

@@ -69,18 +69,21 @@ void print_columns(const std::vector<ColumnSummary>& columns) {
 }
 
 void print_text(const DatasetSummary& summary) {
-  std::string files =
-      fmt::format("{}, {}", format_count(summary.files), format_bytes(summary.bytes));
+  std::string files = fmt::format("{} {}, {}", format_count(summary.files), summary.format,
+                                  format_bytes(summary.bytes));
   if (!summary.codecs.empty()) files += fmt::format(", {}", fmt::join(summary.codecs, " and "));
   if (summary.empty_files > 0) files += fmt::format("; {} without rows", summary.empty_files);
   if (summary.unreadable_files > 0) {
     files += fmt::format("; {} more cannot be read", summary.unreadable_files);
   }
   fmt::print("{}", labelled("Files", files));
-  fmt::print("{}\n",
-             labelled("Rows", fmt::format("{} in {} of at most {}", format_count(summary.rows),
-                                          counted(summary.extents, "row group"),
-                                          format_bytes(summary.largest_extent_bytes))));
+  const bool is_parquet = summary.format == "parquet";
+  std::string rows = format_count(summary.rows);
+  if (is_parquet) {
+    rows += fmt::format(" in {} of at most {}", counted(summary.extents, "row group"),
+                        format_bytes(summary.largest_extent_bytes));
+  }
+  fmt::print("{}\n", labelled("Rows", rows));
   if (!summary.columns.empty()) {
     print_columns(summary.columns);
     fmt::print("\n");
@@ -94,7 +97,9 @@ void print_text(const DatasetSummary& summary) {
     fmt::print("{}", labelled("Problems",
                               fmt::format("{} more; --json lists all.", problems - kMostShown)));
   }
-  if (problems == 0) fmt::print("{}", labelled("Problems", "None in the footers."));
+  if (problems == 0)
+    fmt::print("{}",
+               labelled("Problems", is_parquet ? "None in the footers." : "None in the headers."));
   for (const std::string& warning : summary.warnings)
     fmt::print("{}", labelled("Warning", warning));
 }
@@ -102,7 +107,7 @@ void print_text(const DatasetSummary& summary) {
 }  // namespace
 
 int inspect(const InspectArguments& arguments) {
-  const DatasetSummary summary = inspect_dataset(arguments.data);
+  const DatasetSummary summary = inspect_dataset(arguments.data.spec());
   if (arguments.json) {
     print_json(summary);
   } else {

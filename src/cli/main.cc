@@ -1,17 +1,19 @@
 #include <cstdio>
+#include <filesystem>
 #include <limits>
 
 #include <CLI/CLI.hpp>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/commands.h"
 #include "core/text.h"
+#include "report/console.h"
 
 // The only file that includes CLI11, which is slow to compile.
 namespace stoker::cli {
 namespace {
 
-constexpr const char* kFilesHelp = "Parquet files, folders or quoted glob patterns";
+constexpr const char* kFilesHelp = "Files, folders or quoted glob patterns";
 
 CLI::Validator at_least_one() {
   return {[](const std::string& text) {
@@ -22,18 +24,56 @@ CLI::Validator at_least_one() {
           ""};
 }
 
-CLI::App* declare_run(CLI::App& app, RunArguments& arguments) {
+template <typename Value>
+CLI::Option* add(CLI::App& command, const char* name, Value& value, const char* type,
+                 const char* help) {
+  return command.add_option(name, value, help)->type_name(type);
+}
+
+void declare_reading(CLI::App& command, DataArguments& arguments) {
+  add(command, "--format", arguments.format, "NAME",
+      "Such as parquet, npz, tfrecord, hdf5 or csv (default: by the files' names)");
+  command
+      .add_flag("--dlio-layout,!--no-dlio-layout", arguments.dlio_layout,
+                "Whether arrays have their samples last (default: if named as DLIO's are)")
+      ->default_str("");
+  command.add_flag("--no-crc", arguments.skips_crc, "Do not check CRCs");
+  command.add_flag("--direct", arguments.direct, "Read with O_DIRECT, past the page cache");
+}
+
+CLI::Option* declare_request(CLI::App& command, dlio::Request& request) {
+  add(command, "--config-dir", request.config_folder, "DIR",
+      "Look for workload/NAME.yaml here first");
+  return add(command, "workload", request.words, "WORKLOAD KEY=VALUE",
+             request.is_hydra ? "workload=NAME, and overrides such as ++workload.train.epochs=1"
+                              : "A built-in name or a YAML file in DLIO's schema, and overrides "
+                                "such as train.epochs=1");
+}
+
+CLI::Option* declare_workload(CLI::App& command, WorkloadArguments& arguments) {
+  add(command, "--cfg", arguments.shown, "job", "Print the merged configuration, and stop")
+      ->check(CLI::IsMember({"job", "all"}).description(""));
+  add(command, "--out", arguments.request.out, "DIR",
+      "Where to write the results (default: hydra_log/MODEL/TIME; with --data, stoker-out)");
+  return declare_request(command, arguments.request);
+}
+
+std::string workload_list() {
+  return labelled("Workloads:", fmt::format("{}", fmt::join(dlio::builtin_names(), ", ")));
+}
+
+CLI::App* declare_run(CLI::App& app, RunArguments& arguments, WorkloadArguments& workload) {
   CLI::App* command =
       app.add_subcommand("run", "Feed emulated accelerators and say what limits them");
+  CLI::Option* const named = declare_workload(*command, workload);
+  const std::size_t common = command->get_options().size();
   const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
-    return command->add_option(name, value, help)->type_name(type);
+    return add(*command, name, value, type, help);
   };
-  option("--data", arguments.data, "FILES", kFilesHelp)->required();
+  CLI::Option* const data = option("--data", arguments.data.patterns, "FILES", kFilesHelp);
   option("--batch-size", arguments.batch_size, "N", "Rows per step on each rank")
-      ->required()
       ->check(at_least_one());
-  option("--step-time", arguments.step_time, "TIME", "How long a step takes, such as 20ms; or 0")
-      ->required();
+  option("--step-time", arguments.step_time, "TIME", "How long a step takes, such as 20ms; or 0");
   option("--columns", arguments.columns, "A,B",
          "Columns to read (default: all). Each may have settings: "
          "NAME:dtype=float32:shape=16x16x-1, NAME:ragged, NAME:pad=0, NAME:fill=0")
@@ -42,7 +82,8 @@ CLI::App* declare_run(CLI::App& app, RunArguments& arguments) {
       ->check(at_least_one());
   option("--steps", arguments.steps, "N", "End each epoch after this many steps")
       ->check(at_least_one());
-  command->add_flag("--shuffle", arguments.shuffle, "Permute row groups, and rows within a window");
+  command->add_flag("--shuffle", arguments.shuffle,
+                    "Permute files or row groups, and rows within a window");
   option("--seed", arguments.seed, "N", "Seed of the shuffle (default: 0)");
   option("--shuffle-window", arguments.shuffle_window, "SIZE",
          "Rows mix within this (default: 64MiB)");
@@ -51,17 +92,52 @@ CLI::App* declare_run(CLI::App& app, RunArguments& arguments) {
          "Loader threads on each rank (default: its share of the cores, at most 8)")
       ->check(at_least_one());
   option("--memory", arguments.memory, "SIZE", "The loader's budget on each rank (default: 1GiB)");
-  option("--out", arguments.out, "DIR", "Where to write report.json (default: stoker-out)");
+  declare_reading(*command, arguments.data);
+  const std::vector<CLI::Option*> all = command->get_options();
+  const std::vector own(all.begin() + static_cast<std::ptrdiff_t>(common), all.end());
+  for (CLI::Option* one : own) one->group("ON YOUR OWN FILES");
+  command->callback([=] {
+    if (*named) {
+      for (const CLI::Option* one : own) {
+        if (*one)
+          throw CLI::ValidationError(fmt::format(
+              "{} is for your own files; a workload is changed by KEY=VALUE", one->get_name()));
+      }
+      return;
+    }
+    if (!*data) throw CLI::RequiredError("a workload or --data");
+    for (const char* name : {"--batch-size", "--step-time"}) {
+      if (command->count(name) == 0) throw CLI::RequiredError(name);
+    }
+  });
   command->footer(
       "Examples:\n"
       "  stoker run --data train/ --batch-size 512 --step-time 20ms --shuffle\n"
-      "  mpirun -n 8 --bind-to none stoker run --data train/ --batch-size 512 --step-time 20ms");
+      "  mpirun -n 8 --bind-to none stoker run unet3d_h100 workflow.generate_data=true\n\n" +
+      workload_list());
+  return command;
+}
+
+CLI::App* declare_plan(CLI::App& app, PlanArguments& arguments) {
+  CLI::App* command = app.add_subcommand("plan", "Size a workload without running it");
+  declare_request(*command, arguments.request)->required();
+  add(*command, "--ranks", arguments.ranks, "N", "Accelerators (default: 1)")
+      ->check(at_least_one());
+  add(*command, "--hosts", arguments.hosts, "N", "For MLPerf's least file count (default: 1)")
+      ->check(at_least_one());
+  add(*command, "--host-memory", arguments.host_memory, "SIZE",
+      "Of each host, likewise (default: this one's)");
+  command->add_flag("--json", arguments.json, "Print JSON");
+  command->footer(
+      "Example:\n  stoker plan unet3d_h100 --ranks 8 --hosts 2 --host-memory 256GiB\n\n" +
+      workload_list());
   return command;
 }
 
 CLI::App* declare_inspect(CLI::App& app, InspectArguments& arguments) {
   CLI::App* command = app.add_subcommand("inspect", "Show a data set's schema, size and problems");
-  command->add_option("files", arguments.data, kFilesHelp)->type_name("FILES")->required();
+  add(*command, "files", arguments.data.patterns, "FILES", kFilesHelp)->required();
+  declare_reading(*command, arguments.data);
   command->add_flag("--json", arguments.json, "Print JSON");
   return command;
 }
@@ -73,27 +149,22 @@ std::optional<std::string> unknown_argument(const CLI::App& app) {
   if (unknown.empty()) return std::nullopt;
   const std::string name = unknown.front().substr(0, unknown.front().find('='));
   std::vector<std::string> known;
-  if (chosen.empty()) {
-    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
-  } else {
-    for (const CLI::Option* option : chosen.front()->get_options())
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  const bool is_command = chosen.empty() && !known.empty();
+  if (!is_command) {
+    known.clear();
+    for (const CLI::Option* option : (chosen.empty() ? &app : chosen.front())->get_options())
       known.push_back(option->get_name());
   }
-  return fmt::format("unknown {} \"{}\". {}", chosen.empty() ? "command" : "argument", name,
+  return fmt::format("unknown {} \"{}\". {}", is_command ? "command" : "argument", name,
                      suggest(name, known));
 }
 
-int dispatch(int count, char** words) {
-  CLI::App app("Stoker keeps accelerators fed, and says why when they starve.", "stoker");
-  app.set_version_flag("--version", "stoker " STOKER_VERSION);
-  app.require_subcommand(1);
-  app.get_formatter()->enable_footer_formatting(false);
-  RunArguments run_arguments;
-  InspectArguments inspect_arguments;
-  const CLI::App* run_command = declare_run(app, run_arguments);
-  declare_inspect(app, inspect_arguments);
+// The exit status, if the arguments have settled it.
+std::optional<int> parse(CLI::App& app, int count, char** words) {
   try {
     app.parse(count, words);
+    return std::nullopt;
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -104,7 +175,54 @@ int dispatch(int count, char** words) {
     }
     return kBadUsage;
   }
-  return run_command->parsed() ? run(run_arguments) : inspect(inspect_arguments);
+}
+
+void declare_common(CLI::App& app) {
+  app.set_version_flag("--version", "stoker " STOKER_VERSION);
+  app.get_formatter()->enable_footer_formatting(false);
+}
+
+int act_as_dlio(int count, char** words) {
+  CLI::App app("Stoker, in place of the DLIO benchmark.", "dlio_benchmark");
+  declare_common(app);
+  WorkloadArguments arguments{.request = {.is_hydra = true}};
+  declare_workload(app, arguments);
+  // Hydra's other spellings.
+  app.allow_non_standard_option_names();
+  app.add_option("-cd,-cp,--config-path", arguments.request.config_folder)->group("");
+  app.footer(
+      "Example:\n  mpirun -n 8 dlio_benchmark workload=unet3d_h100 "
+      "++workload.workflow.generate_data=True\n\n" +
+      workload_list());
+  const std::optional<int> status = parse(app, count, words);
+  return status ? *status : run_workload(arguments);
+}
+
+int dispatch(int count, char** words) {
+  if (count > 0 && std::filesystem::path(words[0]).filename() == "dlio_benchmark")
+    return act_as_dlio(count, words);
+  CLI::App app("Stoker keeps accelerators fed, and says why when they starve.", "stoker");
+  declare_common(app);
+  app.require_subcommand(1);
+  RunArguments on_files;
+  WorkloadArguments workload;
+  PlanArguments to_plan;
+  InspectArguments to_inspect;
+  std::vector<std::string> to_verify;
+  declare_run(app, on_files, workload);
+  const CLI::App* plan_command = declare_plan(app, to_plan);
+  const CLI::App* inspect_command = declare_inspect(app, to_inspect);
+  add(*app.add_subcommand("verify", "Check checkpoints against their manifests"), "folders",
+      to_verify, "FOLDERS", "A checkpoint's folder, or the one that holds several")
+      ->required();
+  if (const std::optional<int> status = parse(app, count, words)) return *status;
+
+  if (plan_command->parsed()) return plan(to_plan);
+  if (inspect_command->parsed()) return inspect(to_inspect);
+  if (!to_verify.empty()) return verify(to_verify);
+  if (!workload.request.words.empty()) return run_workload(workload);
+  on_files.out = workload.request.out.value_or(on_files.out);
+  return run(on_files);
 }
 
 }  // namespace

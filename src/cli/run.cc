@@ -4,11 +4,12 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
-#include "cli/progress.h"
-#include "core/error.h"
+#include "comm/collective.h"
 #include "report/console.h"
+#include "report/progress.h"
 #include "report/report.h"
 #include "run/emulated_accelerator.h"
+#include "run/loop.h"
 #include "storage/publish.h"
 #include "workload/column_text.h"
 #include "workload/dataset.h"
@@ -23,7 +24,7 @@ struct Prepared {
 
 Prepared prepare(const RunArguments& arguments, const Communicator& job) {
   Prepared prepared{.step_time = parse_duration(arguments.step_time, "--step-time")};
-  DatasetSpec dataset{.patterns = arguments.data};
+  DatasetSpec dataset = arguments.data.spec();
   if (!arguments.columns.empty()) {
     std::ranges::transform(arguments.columns,
                            std::back_inserter(dataset.selection.columns.emplace()), parse_column);
@@ -51,72 +52,51 @@ Prepared prepare(const RunArguments& arguments, const Communicator& job) {
   return prepared;
 }
 
-std::string from_rank(const Communicator& job, std::int64_t rank, const std::string& message) {
-  return job.size() == 1 ? message : fmt::format("rank {}: {}", rank, message);
-}
+class Progress final : public LoopObserver {
+ public:
+  Progress(bool is_wanted, std::int64_t epochs) : line_(is_wanted), epochs_(epochs) {}
 
-// All ranks learn how the preparation went, so that a failure is printed once and ends them
-// cleanly. An outcome is the exit status as a digit, then the message or the loader's state.
-std::optional<Failure> agree(Communicator& job, const std::string& outcome) {
-  const std::vector<std::string> outcomes = job.all_gather(outcome);
-  const bool is_unanimous = std::ranges::count(outcomes, outcome) == job.size();
-  const auto failed = std::ranges::find_if(outcomes, [](const auto& one) { return one[0] != '0'; });
-  if (failed != outcomes.end()) {
-    const std::string message = failed->substr(1);
-    return Failure{
-        .exit_status = failed->front() - '0',
-        .message = is_unanimous ? message : from_rank(job, failed - outcomes.begin(), message)};
+  void begin_epoch(std::int64_t epoch, std::int64_t steps) override {
+    label_ = fmt::format("epoch {}", epoch);
+    steps_ = steps * epochs_;
   }
-  if (is_unanimous) return std::nullopt;
-  return Failure{.exit_status = kBadUsage,
-                 .message =
-                     "the ranks see different files or settings. Give every host the same "
-                     "data and every rank the same arguments."};
-}
+  void end_step(const StepTimes& /*times*/) override {
+    line_.show(label_, "step", ++steps_done_, steps_);
+  }
+
+ private:
+  ProgressLine line_;
+  std::int64_t epochs_;
+  std::string label_;
+  std::int64_t steps_ = 0;
+  std::int64_t steps_done_ = 0;
+};
 
 Account train(const RunArguments& arguments, const Prepared& prepared, Communicator& job) {
-  EmulatedAccelerator accelerator(prepared.step_time, job);
-  ProgressLine line(job.rank() == 0);
+  EmulatedAccelerator accelerator({.first = prepared.step_time.count()},
+                                  Random(RandomUse::kDuration, {}), &job);
+  Progress progress(job.rank() == 0, arguments.epochs);
   return run_loop(*prepared.loader, accelerator, job,
-                  {.epochs = arguments.epochs, .most_steps = arguments.steps},
-                  [&](const Progress& progress) { line.show(progress); });
+                  {.epochs = arguments.epochs, .most_steps = arguments.steps}, &progress);
 }
 
 }  // namespace
 
 int run(const RunArguments& arguments) {
-  const std::unique_ptr<Communicator> job = join_job();
-  Prepared prepared;
-  std::string outcome;
-  try {
-    prepared = prepare(arguments, *job);
-    outcome = fmt::format("0{} {} {}", prepared.loader->save(), arguments.epochs,
-                          arguments.steps.value_or(0));
-  } catch (const std::exception&) {
-    const Failure failure = current_failure();
-    outcome = fmt::format("{}{}", failure.exit_status, failure.message);
-  }
-  if (const auto failure = agree(*job, outcome)) {
-    if (job->rank() == 0) print_error(failure->message);
-    return failure->exit_status;
-  }
-
-  Account account;
-  try {
-    account = train(arguments, prepared, *job);
-  } catch (const std::exception&) {
-    print_error(from_rank(*job, job->rank(), current_failure().message));
-    job->abort(kFailed);
-    return kFailed;
-  }
-  if (job->rank() == 0) {
-    const Report report = make_report(std::move(account));
-    fmt::print("{}", to_text(report));
-    const std::filesystem::path path = std::filesystem::path(arguments.out) / "report.json";
-    publish_file(path, to_json(report));
-    fmt::print("{}", labelled("Report", path.native()));
-  }
-  return 0;
+  return run_in_job([&](Communicator& job) {
+    Prepared prepared;
+    together(job, [&] { prepared = prepare(arguments, job); });
+    check_unanimous(job, fmt::format("{} {} {}", prepared.loader->save(), arguments.epochs,
+                                     arguments.steps.value_or(0)));
+    const Report report = make_report(train(arguments, prepared, job));
+    together(job, [&] {
+      if (job.rank() != 0) return;
+      fmt::print("{}", to_text(report));
+      const std::filesystem::path path = std::filesystem::path(arguments.out) / "report.json";
+      publish_file(path, to_json(report));
+      fmt::print("{}", labelled("Report", path.native()));
+    });
+  });
 }
 
 }  // namespace stoker::cli

@@ -6,10 +6,16 @@
 #include <vector>
 
 #include "core/buffer_pool.h"
+#include "core/histogram.h"
 #include "core/process.h"
 #include "core/units.h"
 
 namespace stoker {
+
+struct ReadBytes {
+  Bytes all = 0;
+  Bytes from_device = 0;  // as the kernel counts it: with its read-ahead, without the page cache
+};
 
 // What one rank counted over its passes. Plain data, so that ranks can exchange it as bytes.
 struct RankFigures {
@@ -18,12 +24,14 @@ struct RankFigures {
   std::int64_t steps = 0;
   std::int64_t samples = 0;
 
-  // The consumer's time: wait + step + exchange is all of it.
+  // The consumer's time: wait + step + exchange + checkpoint is all of it.
   Seconds wait{};
   Seconds first_batch_wait{};  // the part of `wait` before each pass's first batch
   Seconds step{};
   Seconds exchange{};
-  Seconds cpu{};  // of the whole process
+  Seconds checkpoint{};
+  Seconds cpu{};        // of the whole process
+  TimeHistogram waits;  // for each batch
 
   // Summed over the loader's threads.
   Seconds fetch{};
@@ -48,10 +56,26 @@ struct RankFigures {
 };
 static_assert(std::is_trivially_copyable_v<RankFigures>);
 
+// One checkpoint, saved or loaded by all ranks.
+struct CheckpointFigures {
+  std::string path;
+  std::int64_t files = 0;
+  Bytes bytes = 0;          // of those files
+  Bytes payload_bytes = 0;  // of the tensors in them
+  Bytes device_bytes = 0;   // of a load
+  bool is_synced = false;
+  // Of the slowest rank.
+  Seconds transfer{};  // writing or reading
+  Seconds sync{};
+  Seconds duration{};  // both, and publishing the files
+};
+
 // Everything that a report is made from.
 struct Account {
   std::vector<RankFigures> ranks;
   std::vector<std::string> warnings;  // about the data and the settings
+  std::vector<CheckpointFigures> saves;
+  std::vector<CheckpointFigures> loads;
 };
 
 }  // namespace stoker

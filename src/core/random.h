@@ -17,7 +17,15 @@ constexpr std::uint64_t mix_bits(std::uint64_t bits) {
 }
 
 // The first key of every stream, so that two uses of one seed are unrelated.
-enum class RandomUse : std::uint8_t { kExtentOrder = 1, kWindowOrder = 2, kSplit = 3, kTest = 255 };
+enum class RandomUse : std::uint8_t {
+  kExtentOrder = 1,
+  kWindowOrder = 2,
+  kSplit = 3,
+  kSample = 4,
+  kCheckpoint = 5,
+  kDuration = 6,
+  kTest = 255
+};
 
 // A stream of random numbers that depends on its keys alone.
 class Random {

@@ -168,17 +168,21 @@ void RowSink::put_rows(std::span<const Slot> slots, const std::byte* bytes) {
   }
 }
 
-void RowSink::put_ragged_row(std::int64_t row, const RowLengths& lengths,
-                             std::span<const std::byte> values) {
-  if (slots_[row] == kNoSlot) return;
-  Bytes size = std::ssize(values);
+std::byte* RowSink::begin_ragged_row(std::int64_t row, const RowLengths& lengths, Bytes size) {
+  if (slots_[row] == kNoSlot) return nullptr;
   for (const auto& level : lengths) size += std::ssize(level) * kLengthBytes;
   std::byte* next = staging_->take(size);
   column_->staged_rows[slots_[row]] = next;
   for (const auto& level : lengths) {
     next = std::ranges::copy(std::as_bytes(std::span(level)), next).out;
   }
-  std::ranges::copy(values, next);
+  return next;
+}
+
+void RowSink::put_ragged_row(std::int64_t row, const RowLengths& lengths,
+                             std::span<const std::byte> values) {
+  if (std::byte* to = begin_ragged_row(row, lengths, std::ssize(values)))
+    std::ranges::copy(values, to);
 }
 
 }  // namespace stoker

@@ -56,7 +56,8 @@ class RowSink {
   // Dense: `count` values that start at value `first`, counting through the rows in order.
   void put_values(std::int64_t first, std::int64_t count, const std::byte* values);
 
-  // Ragged: one whole row.
+  // Ragged: one whole row. Returns where its `size` bytes of values go; null if it is not wanted.
+  std::byte* begin_ragged_row(std::int64_t row, const RowLengths& lengths, Bytes size);
   void put_ragged_row(std::int64_t row, const RowLengths& lengths,
                       std::span<const std::byte> values);
 

@@ -39,7 +39,8 @@ struct PartCost {
 struct ReadContext {
   BufferPool& pool;  // for all memory that grows with the data
   ReadMeters& meters;
-  std::stop_token stop;  // once requested, a read may throw instead of finishing
+  std::stop_token stop;               // once requested, a read may throw instead of finishing
+  std::int64_t end_row = kMostBytes;  // no read goes beyond it, so reading ahead need not
 };
 
 // An open extent. Different parts may be read at once on different threads; one part is used by
@@ -70,6 +71,9 @@ class Source {
 
   // The rows of `extent` among all rows, in stored order. Never empty.
   [[nodiscard]] virtual Range extent_rows(std::int64_t extent) const = 0;
+
+  // Whether all extents have the same rows and costs, so that planning need not visit each.
+  [[nodiscard]] virtual bool has_equal_extents() const { return false; }
 
   [[nodiscard]] virtual PartCost cost(std::int64_t extent, int part) const = 0;
 

@@ -13,10 +13,15 @@ using Seconds = std::chrono::duration<double>;
 inline constexpr Bytes kKiB = 1024;
 inline constexpr Bytes kMiB = 1024 * kKiB;
 inline constexpr Bytes kGiB = 1024 * kMiB;
+// More than any storage holds, yet a few can be added without overflow.
+inline constexpr Bytes kMostBytes = kGiB * kGiB;
 
 // For non-negative `value` and positive `divisor`.
 constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
   return (value / divisor) + (value % divisor == 0 ? 0 : 1);
+}
+constexpr std::int64_t round_down(std::int64_t value, std::int64_t multiple) {
+  return value - (value % multiple);
 }
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
   return divide_up(value, multiple) * multiple;

@@ -1,10 +1,22 @@
 stoker_part(formats
-  SOURCES parquet/arrow_pool.cc parquet/chunk_pages.cc parquet/chunk_reader.cc
-          parquet/column_layout.cc parquet/damage.cc parquet/dictionary.cc parquet/fast_reader.cc parquet/footer.cc
-          parquet/general_reader.cc parquet/levels.cc parquet/manifest.cc
-          parquet/manifest_cache.cc parquet/parquet_source.cc parquet/row_builder.cc
-          parquet/snappy.cc parquet/stored_column.cc parquet/summarize.cc
-  USES storage
-  LIBRARIES Arrow::arrow_shared Parquet::parquet_shared hwy::hwy
+  SOURCES column_layout.cc format.cc
+          csv/csv_format.cc csv/csv_lines.cc
+          hdf5/hdf5_format.cc hdf5/hdf5_writer.cc hdf5/library.cc
+          image/image_format.cc image/jpeg.cc image/png.cc
+          indexed/indexed_format.cc
+          npy/array_reader.cc npy/npy_format.cc npy/npy_header.cc
+          parquet/arrow_pool.cc parquet/chunk_pages.cc parquet/chunk_reader.cc parquet/damage.cc
+          parquet/dictionary.cc parquet/fast_reader.cc parquet/footer.cc parquet/general_reader.cc
+          parquet/levels.cc parquet/manifest.cc parquet/manifest_cache.cc parquet/parquet_source.cc
+          parquet/parquet_writer.cc parquet/row_builder.cc parquet/snappy.cc
+          parquet/stored_column.cc parquet/summarize.cc
+          records/column_sink.cc records/declared_source.cc records/dlio_name.cc
+          records/record_columns.cc records/record_file.cc records/record_manifest.cc
+          records/record_source.cc records/summarize.cc
+          synthetic/synthetic_format.cc
+          tfrecord/example.cc tfrecord/record_stream.cc tfrecord/tfrecord_format.cc
+  USES streams
+  LIBRARIES Arrow::arrow_shared Parquet::parquet_shared HDF5::HDF5 hwy::hwy
+            libjpeg-turbo::turbojpeg nlohmann_json::nlohmann_json PkgConfig::lzf PNG::PNG
   TESTS parquet/hybrid_runs_test.cc parquet/snappy_test.cc
   TEST_LIBRARIES hwy::hwy Snappy::snappy)

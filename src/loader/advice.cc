@@ -22,7 +22,8 @@ std::vector<std::string> warnings_about(const Job& job) {
   }
   const std::int64_t window_rows = plan.window_steps() * options.batch_size;
   const std::int64_t extent_rows = plan.rows() / job.source().extent_count();
-  if (options.shuffle && plan.window_steps() < plan.steps() && extent_rows > 4 * window_rows) {
+  if (options.shuffle && !options.window_rows && plan.window_steps() < plan.steps() &&
+      extent_rows > 4 * window_rows) {
     warnings.push_back(fmt::format(
         "Shuffling is weak: the window mixes {}, but the data comes in runs of about {} "
         "that keep their stored order. If it is sorted, raise shuffle_window or write "

@@ -17,12 +17,15 @@ struct Budget {
   Bytes admission = 0;
   // No window is begun while this much is waiting for the consumer, however large the budget.
   Bytes lookahead = 0;
+  // In place of `lookahead`, a number of batches; with 0, reading starts when one is asked for.
+  std::optional<std::int64_t> prefetch;
   // The least total that lets one window be filled while another is consumed.
   Bytes for_overlap = 0;
 };
 
-// Without a `stated` total it is 1 GiB, or the least that works if that is more. Throws
-// ConfigError, naming that least, if the stated total is below it.
-Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads);
+// Without a `stated` total it is what `prefetch` and the threads need, or else 1 GiB, or the least
+// that works if that is more. Throws ConfigError, naming that least, if the stated total is below.
+Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads,
+                   std::optional<std::int64_t> prefetch = std::nullopt);
 
 }  // namespace stoker

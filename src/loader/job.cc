@@ -59,7 +59,8 @@ Bytes Job::reader_bytes(std::int64_t extent, int part) const {
 
 Bytes Job::most_extent_reader_bytes() const {
   Bytes most = 0;
-  for (std::int64_t extent = 0; extent < source_->extent_count(); ++extent) {
+  const std::int64_t differing = source_->has_equal_extents() ? 1 : source_->extent_count();
+  for (std::int64_t extent = 0; extent < differing; ++extent) {
     Bytes bytes = 0;
     for (int part = 0; part < std::ssize(source_->parts()); ++part) {
       bytes += reader_bytes(extent, part);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -136,6 +137,7 @@ std::optional<Batch> Loader::Pass::next(const Poll& poll) {
   figures.cpu += cpu - std::exchange(running.counted_cpu, cpu);
   running.is_finished = !batch;
   if (batch) {
+    figures.waits.add(now - asked);
     ++figures.steps;
     figures.samples += batch->rows;
   }
@@ -152,7 +154,8 @@ Loader::Loader(std::shared_ptr<const Source> source, Transforms transforms,
     : job_(std::make_shared<const Job>(std::move(source), std::move(transforms), options.order)),
       warnings_(std::move(warnings)) {
   const int threads = thread_count(options.threads);
-  shared_ = std::make_shared<Shared>(job_, plan_budget(*job_, options.memory, threads), threads);
+  shared_ = std::make_shared<Shared>(
+      job_, plan_budget(*job_, options.memory, threads, options.prefetch), threads);
   std::ranges::move(warnings_about(*job_), std::back_inserter(warnings_));
 }
 
@@ -218,6 +221,11 @@ void Loader::restore(std::string_view saved) {
   const std::scoped_lock lock(state.mutex);
   state.move_to(position);
   state.would_repeat = false;
+}
+
+ReadBytes Loader::bytes_read() {
+  const PipelineMeters& meters = shared()->meters;
+  return {.all = meters.read.bytes, .from_device = meters.device_bytes};
 }
 
 Account Loader::account() {

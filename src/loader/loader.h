@@ -15,9 +15,10 @@ namespace stoker {
 
 struct LoaderOptions {
   OrderOptions order;
-  // Neither of these has any effect on the batches.
-  std::optional<int> threads;   // default: this rank's share of the cores, at most 8
-  std::optional<Bytes> memory;  // default: see plan_budget()
+  // None of these has any effect on the batches.
+  std::optional<int> threads;            // default: this rank's share of the cores, at most 8
+  std::optional<Bytes> memory;           // default: see plan_budget()
+  std::optional<std::int64_t> prefetch;  // see Budget
 };
 
 // Turns a Source into one rank's batches. Thread-safe. It has threads only during a pass, and a
@@ -75,7 +76,8 @@ class Loader {
   [[nodiscard]] std::string save();
   void restore(std::string_view saved);
 
-  // Of this rank, over all passes so far.
+  // Of this rank, over all passes so far. The first is cheap.
+  [[nodiscard]] ReadBytes bytes_read();
   [[nodiscard]] Account account();
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace stoker {
 
@@ -16,7 +17,8 @@ Pipeline::Pipeline(const Job& job, const Options& options, BufferPool& pool, Pip
       pool_(pool),
       meters_(meters),
       cursor_(job.plan(), options.epoch, options.steps),
-      upcoming_(cursor_.next()) {
+      upcoming_(cursor_.next()),
+      open_extents_(job.plan().options().streams) {
   threads_.emplace(options.threads, [this] { work(); });
 }
 
@@ -26,11 +28,14 @@ std::optional<Batch> Pipeline::next(const Poll& poll) {
     return stop_.stop_requested() || !ready_.empty() || failure_ ||
            (fillings_.empty() && !upcoming_);
   };
+  is_awaited_ = !is_decided();
+  if (is_awaited_ && has_startable_task()) work_available_.notify_one();
   while (!batch_available_.wait_for(lock, kPollInterval, is_decided)) {
     lock.unlock();
     if (poll) poll();
     lock.lock();
   }
+  is_awaited_ = false;
   if (stop_.stop_requested()) return std::nullopt;
   if (ready_.empty() && failure_) std::rethrow_exception(failure_);
   if (ready_.empty()) return std::nullopt;
@@ -61,7 +66,7 @@ void Pipeline::stop() {
     const Task& task = runnable_.top();
     if (task.extent) task.extent->lanes[task.part].waiting.clear();
   }
-  open_extent_.reset();
+  open_extents_.clear();
   fillings_.clear();
   ready_.clear();
 }
@@ -113,7 +118,10 @@ void Pipeline::execute(const Task& task) {
 }
 
 bool Pipeline::has_startable_task() {
-  const bool is_ahead = ready_bytes_ >= options_.budget.lookahead;
+  const std::optional<std::int64_t> prefetch = options_.budget.prefetch;
+  const bool is_ahead = prefetch
+                            ? std::ssize(ready_) >= *prefetch && !(is_awaited_ && ready_.empty())
+                            : ready_bytes_ >= options_.budget.lookahead;
   while (runnable_.empty()) {
     const bool has_reads_left =
         !fillings_.empty() && fillings_.back().admitted_reads < fillings_.back().reads;
@@ -145,20 +153,22 @@ bool Pipeline::admit_read(Filling& filling) {
             .run = static_cast<std::size_t>(filling.admitted_reads / parts),
             .part = static_cast<int>(filling.admitted_reads % parts)};
   const Run& run = filling.window.runs[task.run];
-  if (!open_extent_) {
-    open_extent_ = std::make_shared<OpenExtent>(
-        job_.source().open(run.extent,
-                           {.pool = pool_, .meters = meters_.read, .stop = stop_.get_token()}),
-        std::vector<Lane>(parts));
+  std::shared_ptr<OpenExtent>& extent = open_extents_[run.stream];
+  if (!extent) {
+    extent = std::make_shared<OpenExtent>(job_.source().open(run.extent, {.pool = pool_,
+                                                                          .meters = meters_.read,
+                                                                          .stop = stop_.get_token(),
+                                                                          .end_row = run.end_row}),
+                                          std::vector<Lane>(parts));
   }
-  Lane& lane = open_extent_->lanes[task.part];
+  Lane& lane = extent->lanes[task.part];
   if (lane.reserved == 0) {
     const Bytes bytes = job_.reader_bytes(run.extent, task.part);
     if (!reserve(bytes)) return false;
     lane.reserved = bytes;
   }
   const bool is_last_of_extent = task.part + 1 == parts && !run.continues;
-  task.extent = is_last_of_extent ? std::move(open_extent_) : open_extent_;
+  task.extent = is_last_of_extent ? std::move(extent) : extent;
   ++filling.admitted_reads;
   ++tasks_under_way_;
   if (std::exchange(lane.is_busy, true)) {

@@ -120,12 +120,13 @@ class Pipeline {
   Plan::Cursor cursor_;
   std::optional<Window> upcoming_;
   std::list<Filling> fillings_;
-  std::shared_ptr<OpenExtent> open_extent_;  // the last one that reads were admitted for
+  std::vector<std::shared_ptr<OpenExtent>> open_extents_;  // by stream, the last admitted
   std::priority_queue<Task, std::vector<Task>, ComesLater> runnable_;
   std::int64_t tasks_under_way_ = 0;  // admitted, and not complete
   Bytes reserved_ = 0;
   std::deque<Batch> ready_;
   Bytes ready_bytes_ = 0;
+  bool is_awaited_ = false;                  // the consumer is waiting for a batch
   std::optional<std::int64_t> failed_step_;  // first_step of the earliest window that failed
   std::exception_ptr failure_;               // set when that window's turn has come
   std::stop_source stop_;

@@ -48,16 +48,20 @@ Plan::Plan(const Source& source, const OrderOptions& options)
   steps_ = options.drop_last ? rows_ / global_batch : divide_up(rows_, global_batch);
 
   // In stored order the rows dropped are the last. Shuffled, they are drawn from each rank's last
-  // window, or a single extent would lose the same rows in every epoch.
-  const std::int64_t shared = options.drop_last && !options.shuffle ? steps_ * global_batch : rows_;
+  // window, or a single extent would lose the same rows in every epoch. A benchmark has no reason
+  // to read what it drops.
+  const bool drops_tail = options.drop_last && (!options.shuffle || options.window_rows);
+  const std::int64_t shared = drops_tail ? steps_ * global_batch : rows_;
   share_ = {.first = (rank * (shared / ranks)) + std::min(rank, shared % ranks),
             .count = (shared / ranks) + (rank < shared % ranks ? 1 : 0)};
 
   most_batch_rows_ = std::clamp<std::int64_t>(divide_up(rows_, ranks), 1, options.batch_size);
   const Bytes window = options.shuffle ? options.shuffle_window : kUnshuffledWindow;
-  window_steps_ = std::max<std::int64_t>(
-      1, std::min({window / window_bytes_per_batch(source.schema(), most_batch_rows_), steps_,
-                   kMostSlots >> slot_row_bits()}));
+  const std::int64_t wanted =
+      options.window_rows ? divide_up(*options.window_rows, most_batch_rows_)
+                          : window / window_bytes_per_batch(source.schema(), most_batch_rows_);
+  window_steps_ =
+      std::max<std::int64_t>(1, std::min({wanted, steps_, kMostSlots >> slot_row_bits()}));
 }
 
 std::int64_t Plan::rows_before(std::int64_t step) const {
@@ -100,8 +104,19 @@ Plan::Cursor::Cursor(const Plan& plan, std::int64_t epoch, Range steps)
       extent_order_(plan.source_.extent_count(),
                     Random(RandomUse::kExtentOrder, {plan.options_.seed, epoch})),
       step_(steps.first - (steps.first % plan.window_steps_)),
-      end_step_(steps.count > 0 ? steps.end() : 0) {
-  if (step_ < end_step_) advance(plan.share_.first + plan.rows_before(step_), nullptr);
+      end_step_(steps.count > 0 ? steps.end() : 0),
+      places_(plan.options_.streams) {
+  std::int64_t first = plan.share_.first;
+  for (int stream = 0; step_ < end_step_ && stream < std::ssize(places_); ++stream) {
+    const std::int64_t length = dealt_to(stream, plan.share_.count);
+    places_[stream].left = first + length;
+    advance(stream, first + dealt_to(stream, plan.rows_before(step_)), nullptr);
+    first += length;
+  }
+}
+
+std::int64_t Plan::Cursor::dealt_to(int stream, std::int64_t rows) const {
+  return (rows + std::ssize(places_) - 1 - stream) / std::ssize(places_);
 }
 
 std::optional<Window> Plan::Cursor::next() {
@@ -109,32 +124,49 @@ std::optional<Window> Plan::Cursor::next() {
   Window window{.epoch = epoch_,
                 .first_step = step_,
                 .steps = std::min(plan_.window_steps_, plan_.steps_ - step_)};
+  const std::int64_t first = plan_.rows_before(step_);
   step_ += window.steps;
   const std::int64_t end = step_ == plan_.steps_ ? plan_.share_.count : plan_.rows_before(step_);
-  window.rows = end - plan_.rows_before(window.first_step);
-  advance(window.rows, &window.runs);
-  if (used_ > 0 && end < plan_.share_.count) window.runs.back().continues = true;
+  window.rows = end - first;
+  for (int stream = 0; stream < std::ssize(places_); ++stream) {
+    advance(stream, dealt_to(stream, end) - dealt_to(stream, first), &window.runs);
+  }
   return window;
 }
 
-void Plan::Cursor::advance(std::int64_t rows, std::vector<Run>* runs) {
+void Plan::Cursor::advance(int stream, std::int64_t rows, std::vector<Run>* runs) {
   const RowFilter& filter = plan_.filter_;
+  const Source& source = plan_.source_;
+  auto& [position, used, left] = places_[stream];
+  if (runs == nullptr && source.has_equal_extents() && filter.takes_all()) {
+    const std::int64_t each = source.extent_rows(0).count;
+    position += (used + rows) / each;
+    used = (used + rows) % each;
+    left -= rows;
+    return;
+  }
+  const bool is_permuted = plan_.options_.shuffle && plan_.options_.permutes_extents;
   while (rows > 0) {
-    const std::int64_t extent = plan_.options_.shuffle ? extent_order_(position_) : position_;
-    const Range stored = plan_.source_.extent_rows(extent);
+    const std::int64_t extent = is_permuted ? extent_order_(position) : position;
+    const Range stored = source.extent_rows(extent);
     const std::int64_t available = filter.count(stored);
-    const std::int64_t taken = std::min(rows, available - used_);
-    const bool is_used_up = used_ + taken == available;
+    const std::int64_t taken = std::min(rows, available - used);
+    const bool is_used_up = used + taken == available;
     if (runs != nullptr && taken > 0) {
-      const std::int64_t first = filter.prefix_with(stored, used_);
-      const std::int64_t end =
-          is_used_up ? stored.count : filter.prefix_with(stored, used_ + taken);
+      const std::int64_t first = filter.prefix_with(stored, used);
+      const std::int64_t end = is_used_up ? stored.count : filter.prefix_with(stored, used + taken);
       runs->push_back(
-          {.extent = extent, .rows = {.first = first, .count = end - first}, .taken = taken});
+          {.extent = extent,
+           .rows = {.first = first, .count = end - first},
+           .taken = taken,
+           .stream = stream,
+           .end_row = filter.takes_all() ? std::min(stored.count, used + left) : stored.count,
+           .continues = !is_used_up && left > taken});
     }
     rows -= taken;
-    used_ = is_used_up ? 0 : used_ + taken;
-    position_ += is_used_up ? 1 : 0;
+    left -= taken;
+    used = is_used_up ? 0 : used + taken;
+    position += is_used_up ? 1 : 0;
   }
 }
 

@@ -21,6 +21,11 @@ struct OrderOptions {
   int rank = 0;
   int world_size = 1;
   std::optional<Split> split;
+
+  // For benchmarks that must keep another loader's pattern of access.
+  std::optional<std::int64_t> window_rows;  // in place of shuffle_window; rounded up
+  bool permutes_extents = true;             // when shuffling
+  int streams = 1;  // a rank's share is cut into this many, which take turns row by row
 };
 
 // Consecutive stored rows of one extent.
@@ -28,7 +33,9 @@ struct Run {
   std::int64_t extent = 0;
   Range rows;              // within the extent
   std::int64_t taken = 0;  // how many of them pass the RowFilter
-  bool continues = false;  // the next window starts with more of this extent
+  int stream = 0;
+  std::int64_t end_row = 0;  // no run of this stream goes further in this extent
+  bool continues = false;    // the stream's next run is more of this extent
 };
 
 // Steps whose batches are filled together, and the rows that go into them.
@@ -40,8 +47,8 @@ struct Window {
   std::vector<Run> runs;
 };
 
-// One rank's order, for any epoch. The extents, permuted if shuffling, make one stream of rows.
-// Each rank takes a contiguous share of the stream and cuts it into windows; shuffling also
+// One rank's order, for any epoch. The extents, permuted if shuffling, make one sequence of rows.
+// Each rank takes a contiguous share of it and cuts it into windows; shuffling also
 // permutes the rows of each window. Saved states rely on this order never changing.
 // Immutable and thread-safe; `source` must outlive it.
 class Plan {
@@ -57,16 +64,23 @@ class Plan {
     std::optional<Window> next();
 
    private:
-    // Moves along the stream, and records the way if `runs` is not null.
-    void advance(std::int64_t rows, std::vector<Run>* runs);
+    struct Place {
+      std::int64_t position = 0;  // in extent_order_
+      std::int64_t used = 0;      // rows taken from the extent there
+      std::int64_t left = 0;      // of the stream
+    };
+
+    // How many of the share's first `rows` come from `stream`.
+    [[nodiscard]] std::int64_t dealt_to(int stream, std::int64_t rows) const;
+    // Moves along a stream, and records the way if `runs` is not null.
+    void advance(int stream, std::int64_t rows, std::vector<Run>* runs);
 
     const Plan& plan_;
     std::int64_t epoch_;
     Permutation extent_order_;
     std::int64_t step_;
     std::int64_t end_step_;
-    std::int64_t position_ = 0;  // in extent_order_
-    std::int64_t used_ = 0;      // rows taken from the extent there
+    std::vector<Place> places_;  // by stream
   };
 
   [[nodiscard]] const OrderOptions& options() const { return options_; }
@@ -92,7 +106,7 @@ class Plan {
   RowFilter filter_;
   std::int64_t rows_;
   std::int64_t steps_ = 0;
-  Range share_;  // of the stream
+  Range share_;  // of the sequence
   std::int64_t most_batch_rows_ = 1;
   std::int64_t window_steps_ = 1;
 };

@@ -24,18 +24,22 @@ double Report::utilization() const {
 
 Report make_report(Account account) {
   using F = RankFigures;
-  Report report{.ranks = std::move(account.ranks), .warnings = std::move(account.warnings)};
+  Report report{.ranks = std::move(account.ranks),
+                .saves = std::move(account.saves),
+                .loads = std::move(account.loads),
+                .warnings = std::move(account.warnings)};
   F& total = report.total;
   for (const F& rank : report.ranks) {
-    add(total, rank, &F::samples, &F::wait, &F::first_batch_wait, &F::step, &F::exchange, &F::cpu,
-        &F::fetch, &F::fetch_cpu, &F::decode, &F::decode_cpu, &F::bytes_read, &F::device_bytes,
-        &F::read_requests, &F::fast_path_values, &F::general_path_values, &F::peak_pss, &F::budget,
-        &F::threads);
+    add(total, rank, &F::samples, &F::wait, &F::first_batch_wait, &F::step, &F::exchange,
+        &F::checkpoint, &F::waits, &F::cpu, &F::fetch, &F::fetch_cpu, &F::decode, &F::decode_cpu,
+        &F::bytes_read, &F::device_bytes, &F::read_requests, &F::fast_path_values,
+        &F::general_path_values, &F::peak_pss, &F::budget, &F::threads);
     add(total.pool, rank.pool, &PoolPeaks::readers, &PoolPeaks::batches, &PoolPeaks::caller,
         &PoolPeaks::in_use, &PoolPeaks::held);
     total.steps = rank.steps;
     total.passes = rank.passes;
-    report.seconds = std::max(report.seconds, rank.wait + rank.step + rank.exchange);
+    report.seconds =
+        std::max(report.seconds, rank.wait + rank.step + rank.exchange + rank.checkpoint);
   }
   report.verdict = judge(report);
   std::ranges::move(caveats(report), std::back_inserter(report.warnings));

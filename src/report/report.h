@@ -9,7 +9,7 @@
 namespace stoker {
 
 struct Verdict {
-  std::string limit;  // "step", "storage", "decode" or "exchange"
+  std::string limit;  // "step", "storage", "decode", "exchange" or "checkpoint"
   std::string text;
 };
 
@@ -24,6 +24,8 @@ struct Report {
   std::vector<RankFigures> ranks;
   RankFigures total;  // summed over ranks, except `steps` and `passes`, which all ranks share
   Seconds seconds{};  // of the slowest rank
+  std::vector<CheckpointFigures> saves;
+  std::vector<CheckpointFigures> loads;
   Verdict verdict;
   std::vector<std::string> warnings;
 };

@@ -3,9 +3,32 @@
 #include "report/report.h"
 
 namespace stoker {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json list_of(const std::vector<CheckpointFigures>& checkpoints, bool are_saves) {
+  Json list = Json::array();
+  for (const CheckpointFigures& one : checkpoints) {
+    Json& entry = list.emplace_back(Json{{"path", one.path},
+                                         {"bytes", one.bytes},
+                                         {"payload_bytes", one.payload_bytes},
+                                         {"files", one.files},
+                                         {"seconds", one.duration.count()}});
+    if (are_saves) {
+      entry.update({{"write_seconds", one.transfer.count()},
+                    {"sync_seconds", one.sync.count()},
+                    {"synced", one.is_synced}});
+    } else {
+      entry["device_bytes_read"] = one.device_bytes;
+    }
+  }
+  return list;
+}
+
+}  // namespace
 
 std::string to_json(const Report& report) {
-  using Json = nlohmann::ordered_json;
   const RankFigures& total = report.total;
   Json by_rank = Json::array();
   for (const RankFigures& rank : report.ranks) {
@@ -17,43 +40,52 @@ std::string to_json(const Report& report) {
                        {"bytes_read", rank.bytes_read},
                        {"peak_pss_bytes", rank.peak_pss}});
   }
-  const Json json{{"format", 1},
-                  {"ranks", report.ranks.size()},
-                  {"epochs", total.passes},
-                  {"steps", total.steps},
-                  {"samples", total.samples},
-                  {"seconds", report.seconds.count()},
-                  {"cpu_seconds", total.cpu.count()},
-                  {"samples_per_second", report.per_second(total.samples)},
-                  {"utilization", report.utilization()},
-                  {"step_seconds", report.mean(total.step).count()},
-                  {"wait_seconds", report.mean(total.wait).count()},
-                  {"first_batch_seconds", report.mean(total.first_batch_wait).count()},
-                  {"exchange_seconds", report.mean(total.exchange).count()},
-                  {"bytes_read", total.bytes_read},
-                  {"device_bytes_read", total.device_bytes},
-                  {"loader",
-                   {{"threads", total.threads},
-                    {"read_requests", total.read_requests},
-                    {"fetch_seconds", total.fetch.count()},
-                    {"fetch_cpu_seconds", total.fetch_cpu.count()},
-                    {"decode_seconds", total.decode.count()},
-                    {"decode_cpu_seconds", total.decode_cpu.count()},
-                    {"fast_path_values", total.fast_path_values},
-                    {"general_path_values", total.general_path_values}}},
-                  {"memory",
-                   {{"peak_pss_bytes", total.peak_pss},
-                    {"budget_bytes", total.budget},
-                    {"peak_loader_bytes", total.pool.held},
-                    {"peak_readers_bytes", total.pool.readers},
-                    {"peak_batches_bytes", total.pool.batches},
-                    {"peak_caller_bytes", total.pool.caller}}},
-                  {"verdict", {{"limit", report.verdict.limit}, {"text", report.verdict.text}}},
-                  {"warnings", report.warnings},
-                  {"checkpoints", Json::array()},
-                  {"model", Json::object()},
-                  {"net", Json::array()},
-                  {"by_rank", by_rank}};
+  const Json json{
+      {"format", 1},
+      {"ranks", report.ranks.size()},
+      {"epochs", total.passes},
+      {"steps", total.steps},
+      {"samples", total.samples},
+      {"seconds", report.seconds.count()},
+      {"cpu_seconds", total.cpu.count()},
+      {"samples_per_second", report.per_second(total.samples)},
+      {"utilization", report.utilization()},
+      {"step_seconds", report.mean(total.step).count()},
+      {"wait_seconds", report.mean(total.wait).count()},
+      {"first_batch_seconds", report.mean(total.first_batch_wait).count()},
+      {"exchange_seconds", report.mean(total.exchange).count()},
+      {"checkpoint_seconds", report.mean(total.checkpoint).count()},
+      {"step_wait_seconds",
+       {{"p50", total.waits.percentile(0.5).count()},
+        {"p90", total.waits.percentile(0.9).count()},
+        {"p99", total.waits.percentile(0.99).count()},
+        {"max", total.waits.percentile(1).count()}}},
+      {"bytes_read", total.bytes_read},
+      {"device_bytes_read", total.device_bytes},
+      {"page_cache_bytes_read", std::max<Bytes>(total.bytes_read - total.device_bytes, 0)},
+      {"loader",
+       {{"threads", total.threads},
+        {"read_requests", total.read_requests},
+        {"fetch_seconds", total.fetch.count()},
+        {"fetch_cpu_seconds", total.fetch_cpu.count()},
+        {"decode_seconds", total.decode.count()},
+        {"decode_cpu_seconds", total.decode_cpu.count()},
+        {"fast_path_values", total.fast_path_values},
+        {"general_path_values", total.general_path_values}}},
+      {"memory",
+       {{"peak_pss_bytes", total.peak_pss},
+        {"budget_bytes", total.budget},
+        {"peak_loader_bytes", total.pool.held},
+        {"peak_readers_bytes", total.pool.readers},
+        {"peak_batches_bytes", total.pool.batches},
+        {"peak_caller_bytes", total.pool.caller}}},
+      {"verdict", {{"limit", report.verdict.limit}, {"text", report.verdict.text}}},
+      {"warnings", report.warnings},
+      {"checkpoints", list_of(report.saves, true)},
+      {"checkpoint_loads", list_of(report.loads, false)},
+      {"model", Json::object()},
+      {"net", Json::array()},
+      {"by_rank", by_rank}};
   // A file's name need not be UTF-8.
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

@@ -8,33 +8,85 @@
 
 namespace stoker {
 
-std::string to_text(const Report& report) {
+namespace {
+
+std::string describe_steps(const Report& report) {
   const RankFigures& total = report.total;
   const std::int64_t ranks = std::ssize(report.ranks);
   const auto mean = [&](Seconds summed) { return format_duration(report.mean(summed)); };
-  std::string text;
-  const auto line = [&](std::string_view label, std::string_view value) {
-    text += labelled(label, value);
+  const auto wait = [&](double fraction) {
+    return format_duration(total.waits.percentile(fraction));
   };
-  line("Verdict", report.verdict.text);
-  line("Utilization", fmt::format("{:.1f}%", 100 * report.utilization()));
-  line("Samples", fmt::format("{} at {} per second, in {}{}", format_count(total.samples),
-                              format_count(std::llround(report.per_second(total.samples))),
-                              counted(total.steps, "step"),
-                              ranks == 1 ? "" : fmt::format(" on each of {} ranks", ranks)));
-  line("Time",
-       fmt::format("{}: {} in the step, {} waiting for data{}", format_duration(report.seconds),
-                   mean(total.step), mean(total.wait),
-                   ranks == 1 ? "" : fmt::format(", {} for other ranks", mean(total.exchange))));
-  line("CPU", fmt::format("{}, of which the loader took {} to fetch and {} to decode",
-                          format_duration(total.cpu), format_duration(total.fetch_cpu),
-                          format_duration(total.decode_cpu)));
-  line("Read", fmt::format("{} at {} per second", format_bytes(total.bytes_read),
-                           format_bytes(std::llround(report.per_second(total.bytes_read)))));
-  line("Memory", fmt::format("{} peak PSS; the loader held at most {} of a budget of {}",
-                             format_bytes(total.peak_pss), format_bytes(total.pool.held),
-                             format_bytes(total.budget)));
-  for (const std::string& warning : report.warnings) line("Warning", warning);
+  std::string text = labelled("Utilization", fmt::format("{:.1f}%", 100 * report.utilization()));
+  text += labelled("Samples",
+                   fmt::format("{} at {} per second, in {}{}", format_count(total.samples),
+                               format_count(std::llround(report.per_second(total.samples))),
+                               counted(total.steps, "step"),
+                               ranks == 1 ? "" : fmt::format(" on each of {} ranks", ranks)));
+  text += labelled(
+      "Time",
+      fmt::format(
+          "{}: {} in the step, {} waiting for data{}{}", format_duration(report.seconds),
+          mean(total.step), mean(total.wait),
+          ranks == 1 ? "" : fmt::format(", {} for other ranks", mean(total.exchange)),
+          report.saves.empty() ? "" : fmt::format(", {} for checkpoints", mean(total.checkpoint))));
+  text += labelled("Step waits", fmt::format("median {}, 90% within {}, 99% within {}, longest {}",
+                                             wait(0.5), wait(0.9), wait(0.99), wait(1)));
+  text += labelled("CPU", fmt::format("{}, of which the loader took {} to fetch and {} to decode",
+                                      format_duration(total.cpu), format_duration(total.fetch_cpu),
+                                      format_duration(total.decode_cpu)));
+  return text +
+         labelled(
+             "Read",
+             fmt::format("{} at {} per second: {} from the device, {} from the page cache",
+                         format_bytes(total.bytes_read),
+                         format_bytes(std::llround(report.per_second(total.bytes_read))),
+                         format_bytes(total.device_bytes),
+                         format_bytes(std::max<Bytes>(total.bytes_read - total.device_bytes, 0))));
+}
+
+std::string describe_checkpoints(const std::vector<CheckpointFigures>& checkpoints,
+                                 bool are_saves) {
+  if (checkpoints.empty()) return "";
+  CheckpointFigures sum;
+  for (const CheckpointFigures& one : checkpoints) {
+    sum.bytes += one.bytes;
+    sum.device_bytes += one.device_bytes;
+    sum.transfer += one.transfer;
+    sum.sync += one.sync;
+    sum.duration += one.duration;
+  }
+  const std::int64_t count = std::ssize(checkpoints);
+  const auto mean = [&](Seconds summed) { return format_duration(summed / count); };
+  std::string detail = fmt::format("{} from the device", format_bytes(sum.device_bytes / count));
+  if (are_saves) {
+    detail = fmt::format("{} to write, {}", mean(sum.transfer),
+                         checkpoints.front().is_synced ? mean(sum.sync) + " to sync" : "unsynced");
+  }
+  return labelled(
+      are_saves ? "Saved" : "Loaded",
+      fmt::format("{} of {} at {} per second; each took {}: {}", counted(count, "checkpoint"),
+                  format_bytes(sum.bytes / count),
+                  format_bytes(std::llround(static_cast<double>(sum.bytes) / sum.duration.count())),
+                  mean(sum.duration), detail));
+}
+
+}  // namespace
+
+std::string to_text(const Report& report) {
+  const RankFigures& total = report.total;
+  const bool has_loader = total.budget > 0;
+  std::string text = labelled("Verdict", report.verdict.text);
+  if (has_loader) text += describe_steps(report);
+  text += describe_checkpoints(report.saves, true) + describe_checkpoints(report.loads, false);
+  text += labelled(
+      "Memory",
+      fmt::format("{} peak PSS{}", format_bytes(total.peak_pss),
+                  has_loader
+                      ? fmt::format("; the loader held at most {} of a budget of {}",
+                                    format_bytes(total.pool.held), format_bytes(total.budget))
+                      : ""));
+  for (const std::string& warning : report.warnings) text += labelled("Warning", warning);
   return text;
 }
 

@@ -46,6 +46,9 @@ std::string decode_advice(const RankFigures& rank) {
 
 Verdict judge(const Report& report) {
   const RankFigures& total = report.total;
+  if (total.steps == 0 && total.checkpoint > Seconds{}) {
+    return {.limit = "checkpoint", .text = "This run measures checkpoints alone."};
+  }
   if (total.steps == 0) return {.limit = "step", .text = "No batch has been taken yet."};
 
   // Every pass waits for its first batch, and all ranks for the last to get it. That says little
@@ -62,8 +65,16 @@ Verdict judge(const Report& report) {
                             percent(std::min(1.0, share(step, steady))))};
   }
 
+  if (total.checkpoint > total.wait + total.exchange) {
+    return {.limit = "checkpoint",
+            .text = fmt::format("Checkpoints are the limit: training stood still for them {} of "
+                                "the time. Save less often, or to faster storage.",
+                                percent(share(report.mean(total.checkpoint), report.seconds)))};
+  }
+
   // One rank's wait for data is the others' wait at the exchange, so it counts against the data.
-  const Seconds lost = (is_mostly_start ? report.seconds : steady) - step;
+  const Seconds lost =
+      (is_mostly_start ? report.seconds : steady) - step - report.mean(total.checkpoint);
   if (total.wait - (is_mostly_start ? Seconds{} : total.first_batch_wait) < lost / 2) {
     return {
         .limit = "exchange",
@@ -104,6 +115,17 @@ std::vector<std::string> caveats(const Report& report) {
         "so this run says little about storage.",
         percent(1 - (static_cast<double>(total.device_bytes) /
                      static_cast<double>(total.bytes_read)))));
+  }
+  if (!std::ranges::all_of(report.saves, &CheckpointFigures::is_synced)) {
+    warnings.emplace_back(
+        "The checkpoints are unsynced, so their speed may be that of the page cache. Set "
+        "checkpoint.fsync to true to measure storage.");
+  }
+  if (std::ranges::any_of(
+          report.loads, [](const auto& load) { return load.device_bytes < load.bytes * 9 / 10; })) {
+    warnings.emplace_back(
+        "Checkpoints were evicted from the page cache before loading, yet no device counted the "
+        "reads. They came over a network, or from memory.");
   }
   if (const auto* rank = first_rank_where([](const RankFigures& figures) {
         return figures.cores.allowed == 1 && figures.cores.online > 1;

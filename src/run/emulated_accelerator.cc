@@ -20,11 +20,12 @@ Clock& steady_clock() {
 }
 
 Seconds EmulatedAccelerator::run(const Batch& /*batch*/) {
-  const Seconds deadline = clock_.now() + step_time_ - overslept_;
+  const Seconds deadline = clock_.now() + step_times_.draw(random_) - overslept_;
   clock_.sleep_until(deadline);
   const Seconds woke = clock_.now();
   overslept_ = woke - deadline;
-  job_.barrier();
+  if (job_ == nullptr) return {};
+  job_->barrier();
   return clock_.now() - woke;
 }
 

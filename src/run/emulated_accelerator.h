@@ -1,6 +1,7 @@
 #pragma once
 
 #include "comm/communicator.h"
+#include "run/durations.h"
 #include "run/step.h"
 
 namespace stoker {
@@ -20,14 +21,17 @@ Clock& steady_clock();
 // absolute deadlines, so that oversleeping shortens the next step instead of adding up.
 class EmulatedAccelerator final : public Step {
  public:
-  EmulatedAccelerator(Seconds step_time, Communicator& job, Clock& clock = steady_clock())
-      : step_time_(step_time), job_(job), clock_(clock) {}
+  // Without a `job` it meets nobody, as in evaluation.
+  EmulatedAccelerator(Durations step_times, Random random, Communicator* job,
+                      Clock& clock = steady_clock())
+      : step_times_(step_times), random_(random), job_(job), clock_(clock) {}
 
   Seconds run(const Batch& batch) override;
 
  private:
-  Seconds step_time_;
-  Communicator& job_;
+  Durations step_times_;
+  Random random_;
+  Communicator* job_;
   Clock& clock_;
   Seconds overslept_{};
 };

@@ -9,22 +9,65 @@
 #include "loader/loader.h"
 #include "run/step.h"
 
+// Epochs and steps count from 1 here.
 namespace stoker {
+
+struct Cadence {
+  [[nodiscard]] bool is_due(std::int64_t epoch) const {
+    return epoch >= first && (epoch - first) % every == 0;
+  }
+
+  std::int64_t first = 1;
+  std::int64_t every = 1;
+};
+
+struct Evaluation {
+  Loader& loader;
+  Step& step;
+  Cadence epochs;
+};
+
+struct Checkpointing {
+  // Saves on all ranks. At an epoch's end, `step` is one more than its steps.
+  std::function<CheckpointFigures(std::int64_t epoch, std::int64_t step)> save;
+  Cadence epochs;
+  std::optional<std::int64_t> every_steps;  // of each epoch, in place of `epochs`
+};
 
 struct LoopOptions {
   std::int64_t epochs = 1;
   std::optional<std::int64_t> most_steps;  // of each epoch
+  bool repeats_order = false;              // the first epoch's
+  std::optional<Evaluation> evaluation;
+  std::optional<Checkpointing> checkpointing;
+  std::function<void()> before_epoch;  // outside all timing
 };
 
-struct Progress {
-  std::int64_t epoch = 0;
-  std::int64_t steps_done = 0;  // over all epochs
-  std::int64_t steps = 0;
+// Together they are all the time from the end of one step to the end of the next.
+struct StepTimes {
+  Seconds wait{};
+  Seconds compute{};
+  Seconds exchange{};
 };
 
-// The one training loop. Every rank calls it, and gets the account of all ranks. `on_step` may be
-// empty. If it throws, the other ranks are still waiting: the caller must abort the job.
+// Told what this rank does, as it happens. A block is the steps between checkpoints, or one
+// evaluation, which follows its epoch's end.
+class LoopObserver {
+ public:
+  virtual ~LoopObserver() = default;
+
+  virtual void begin_epoch(std::int64_t /*epoch*/, std::int64_t /*steps*/) {}
+  virtual void begin_block(const Loader& /*loader*/, bool /*is_evaluation*/) {}
+  virtual void end_step(const StepTimes& /*times*/) {}
+  virtual void end_block() {}
+  // After the blocks of an epoch, and of an evaluation, with what they have read.
+  virtual void end_pass(ReadBytes /*read*/) {}
+};
+
+// The one training loop. Every rank calls it, and gets the account of all ranks, which leaves out
+// evaluation. If it throws anything but JobError, the other ranks are still waiting: the caller
+// must abort the job.
 Account run_loop(Loader& loader, Step& step, Communicator& job, const LoopOptions& options,
-                 const std::function<void(const Progress&)>& on_step = {});
+                 LoopObserver* observer = nullptr);
 
 }  // namespace stoker

@@ -18,7 +18,8 @@ struct OversleepingClock final : Clock {
 TEST(EmulatedAccelerator, OversleepingDoesNotAddUpAndWaitsAreNotMadeUp) {
   OversleepingClock clock;
   const auto job = make_thread_job(1);
-  EmulatedAccelerator accelerator(Seconds(0.02), *job[0], clock);
+  EmulatedAccelerator accelerator({.first = 0.02}, Random(RandomUse::kTest, {}), job[0].get(),
+                                  clock);
   for (int step = 0; step < 100; ++step) {
     if (step == 50) clock.time += Seconds(1);  // waiting for data
     accelerator.run({});
@@ -34,7 +35,7 @@ std::vector<std::variant<Account, std::string>> run_ranks(const std::shared_ptr<
   parallel_for(ranks, ranks, [&](std::int64_t rank) {
     Loader loader(source, {},
                   {.order = {.batch_size = 2, .rank = job[rank]->rank(), .world_size = ranks}});
-    EmulatedAccelerator accelerator({}, *job[rank]);
+    EmulatedAccelerator accelerator({}, Random(RandomUse::kTest, {}), job[rank].get());
     try {
       outcomes[rank] = run_loop(loader, accelerator, *job[rank], options);
     } catch (const Error& error) {

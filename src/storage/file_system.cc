@@ -28,10 +28,29 @@ class MeteredFile final : public ReadableFile {
 
 }  // namespace
 
+FileInfo stat_file(const FileSystem& file_system, const std::string& path) {
+  std::optional<FileInfo> file = file_system.stat(path);
+  if (!file || file->kind != FileInfo::Kind::kFile) {
+    throw StorageError(path + (file ? ": this is not a file." : ": there is no such file."));
+  }
+  return std::move(*file);
+}
+
+std::string read_file(const FileSystem& file_system, const FileInfo& file) {
+  std::string contents(file.size, '\0');
+  file_system.open(file)->read_at(0, std::as_writable_bytes(std::span(contents)));
+  return contents;
+}
+
 std::unique_ptr<ReadableFile> open_metered(const FileSystem& file_system, const FileInfo& file,
                                            ReadMeters& meters, std::stop_token stop) {
   const TimeMeter::Scope timed(meters.fetch);
-  return std::make_unique<MeteredFile>(file_system.open(file), meters, std::move(stop));
+  std::unique_ptr<ReadableFile> opened = file_system.open(file);
+  const std::optional<Bytes> fetched = opened->held_after();
+  if (!fetched) return std::make_unique<MeteredFile>(std::move(opened), meters, std::move(stop));
+  meters.bytes += *fetched;
+  meters.requests += *fetched > 0 ? 1 : 0;
+  return opened;
 }
 
 }  // namespace stoker

@@ -38,11 +38,17 @@ std::string join(const std::string& folder, std::string_view name) {
   return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", name);
 }
 
+void in_parallel(std::int64_t count, const Poll& poll,
+                 const std::function<void(std::int64_t)>& work) {
+  const auto threads = std::min<std::int64_t>(kStatThreads, divide_up(count, kNamesPerThread));
+  parallel_for(count, static_cast<int>(threads), work, poll);
+}
+
 // The search for one pattern.
 class Search {
  public:
-  Search(const FileSystem& file_system, const FileFilter& filter, const Poll& poll)
-      : file_system_(file_system), filter_(filter), poll_(poll) {}
+  Search(const FileSystem& file_system, const Poll& poll)
+      : file_system_(file_system), poll_(poll) {}
 
   // `segments` is what is left of the pattern below `entry`.
   void match(const FileInfo& entry, std::span<const std::string> segments) {
@@ -64,32 +70,11 @@ class Search {
     }
   }
 
-  void finish(std::string_view pattern, FoundFiles& found) {
+  void finish(Listing& found) {
     std::ranges::sort(candidates_, {}, &FileInfo::path);
     const auto repeats = std::ranges::unique(candidates_, {}, &FileInfo::path);
     candidates_.erase(repeats.begin(), repeats.end());
-
-    std::vector<char> accepted(candidates_.size());
-    in_parallel(std::ssize(candidates_),
-                [&](std::int64_t i) { accepted[i] = filter_.accepts(candidates_[i]) ? 1 : 0; });
-    std::vector<std::string> rejected;
-    for (std::size_t i = 0; i < candidates_.size(); ++i) {
-      if (accepted[i] != 0) {
-        found.files.push_back(std::move(candidates_[i]));
-      } else {
-        rejected.push_back(std::filesystem::path(candidates_[i].path).filename());
-      }
-    }
-    if (rejected.size() == candidates_.size()) {
-      throw ConfigError(fmt::format("\"{}\" matches no {} file{}. Check the path or pattern.",
-                                    pattern, filter_.format,
-                                    rejected.empty() ? "" : ", only " + quoted_list(rejected)));
-    }
-    if (!rejected.empty()) {
-      found.warnings.push_back(fmt::format("Skipped {} in \"{}\" as not {}: {}.",
-                                           counted(std::ssize(rejected), "file"), pattern,
-                                           filter_.format, quoted_list(rejected)));
-    }
+    found.files = std::move(candidates_);
     for (const std::string& table : delta_tables_) {
       found.warnings.push_back(
           fmt::format("{} is a Delta table. Its log is not read, so files that the table has "
@@ -118,7 +103,8 @@ class Search {
   // Sorted, and without litter unless `glob` itself looks like litter, as "_part*" does.
   std::vector<FileInfo> children(const FileInfo& folder, const std::string& glob) {
     if (poll_) poll_();
-    std::vector<std::string> names = file_system_.list(folder.path);
+    std::vector<std::string> names;
+    file_system_.list(folder.path, [&](std::string_view name) { names.emplace_back(name); });
     if (std::ranges::count(names, "_delta_log") > 0) delta_tables_.insert(folder.path);
     std::erase_if(names, [&](const std::string& name) {
       return fnmatch(glob.c_str(), name.c_str(), FNM_PERIOD) != 0 ||
@@ -126,20 +112,14 @@ class Search {
     });
     std::ranges::sort(names);
     std::vector<FileInfo> entries(names.size());
-    in_parallel(std::ssize(names), [&](std::int64_t i) {
+    in_parallel(std::ssize(names), poll_, [&](std::int64_t i) {
       const std::string path = join(folder.path, names[i]);
       entries[i] = file_system_.stat(path).value_or(FileInfo{.path = path, .kind = Kind::kOther});
     });
     return entries;
   }
 
-  void in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& work) const {
-    const auto threads = std::min<std::int64_t>(kStatThreads, divide_up(count, kNamesPerThread));
-    parallel_for(count, static_cast<int>(threads), work, poll_);
-  }
-
   const FileSystem& file_system_;
-  const FileFilter& filter_;
   const Poll& poll_;
   std::vector<FileInfo> candidates_;
   std::set<std::uint64_t> taken_folders_;
@@ -165,14 +145,42 @@ std::vector<std::string> segments_of(std::string_view pattern) {
   return segments;
 }
 
+void choose_from(Listing& listing, const FileFilter& filter, const Poll& poll, FoundFiles& found) {
+  std::vector<FileInfo>& files = listing.files;
+  std::vector<char> accepted(files.size());
+  in_parallel(std::ssize(files), poll, [&](std::int64_t i) {
+    accepted[i] = listing.is_named || filter.accepts(files[i]) ? 1 : 0;
+  });
+  std::vector<std::string> rejected;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (accepted[i] != 0) {
+      found.files.push_back(std::move(files[i]));
+    } else if (!files[i].path.ends_with(".idx")) {
+      rejected.push_back(std::filesystem::path(files[i].path).filename());
+    }
+  }
+  if (std::ranges::count(accepted, 1) == 0) {
+    throw ConfigError(fmt::format("\"{}\" matches no {} file{}. Check the path or pattern.",
+                                  listing.pattern, filter.format,
+                                  rejected.empty() ? "" : ", only " + quoted_list(rejected)));
+  }
+  if (!rejected.empty()) {
+    found.warnings.push_back(fmt::format("Skipped {} in \"{}\" as not {}: {}.",
+                                         counted(std::ssize(rejected), "file"), listing.pattern,
+                                         filter.format, quoted_list(rejected)));
+  }
+  std::ranges::move(listing.warnings, std::back_inserter(found.warnings));
+  found.patterns.push_back(std::move(listing.pattern));
+}
+
 }  // namespace
 
-FoundFiles find_files(const FileSystem& file_system, std::span<const std::string> patterns,
-                      const FileFilter& filter, const Poll& poll) {
+std::vector<Listing> list_files(const FileSystem& file_system,
+                                std::span<const std::string> patterns, const Poll& poll) {
   if (patterns.empty()) {
     throw ConfigError("the list of files is empty. Give a file, a folder or a pattern.");
   }
-  FoundFiles found;
+  std::vector<Listing> listings;
   for (const std::string& pattern : patterns) {
     const std::vector<std::string> segments = segments_of(pattern);
     std::string path = "/";
@@ -180,16 +188,22 @@ FoundFiles find_files(const FileSystem& file_system, std::span<const std::string
 
     const auto named = file_system.stat(path);
     if (named && named->kind != Kind::kFolder) {
-      found.files.push_back(*named);
+      listings.push_back({.pattern = pattern, .files = {*named}, .is_named = true});
       continue;
     }
     if (!named && !has_wildcard(pattern)) {
       throw ConfigError(fmt::format("\"{}\" does not exist. Check the path.", pattern));
     }
-    Search search(file_system, filter, poll);
+    Search search(file_system, poll);
     search.match({.path = "/", .kind = Kind::kFolder}, segments);
-    search.finish(pattern, found);
+    search.finish(listings.emplace_back(pattern));
   }
+  return listings;
+}
+
+FoundFiles choose_files(std::vector<Listing> listings, const FileFilter& filter, const Poll& poll) {
+  FoundFiles found;
+  for (Listing& listing : listings) choose_from(listing, filter, poll, found);
   for (const FileInfo& file : found.files) {
     if (file.kind != Kind::kFile) {
       throw StorageError(fmt::format(

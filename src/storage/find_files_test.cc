@@ -23,7 +23,7 @@ class FindFiles : public testing::Test {
     const FileFilter filter{.format = "Data", .accepts = [](const FileInfo& file) {
                               return !file.path.ends_with(".md");
                             }};
-    FoundFiles found = find_files(*local_file_system(), patterns, filter);
+    FoundFiles found = choose_files(list_files(*local_file_system(), patterns), filter);
     warnings = std::move(found.warnings);
     std::vector<std::string> names;
     for (const FileInfo& file : found.files)

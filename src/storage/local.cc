@@ -1,10 +1,11 @@
 #include "storage/local.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <chrono>
-#include <filesystem>
 
 #include <fmt/format.h>
 
@@ -34,18 +35,22 @@ std::optional<std::uint64_t> cache_tag_of(const struct stat& status) {
 
 class LocalFile final : public ReadableFile {
  public:
-  explicit LocalFile(const FileInfo& file)
-      : file_(file), descriptor_(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_.get() < 0) throw_system_error(file_.path, "open");
+  LocalFile(const FileInfo& file, Reading reading)
+      : file_(file),
+        is_direct_(reading == Reading::kDirect),
+        descriptor_(::open(file.path.c_str(),
+                           O_RDONLY | O_CLOEXEC | O_NONBLOCK | (is_direct_ ? O_DIRECT : 0))) {
+    if (descriptor_.get() < 0) fail("open");
   }
 
   void read_at(Bytes offset, std::span<std::byte> out) const override {
     while (!out.empty()) {
-      const ssize_t got = pread(descriptor_.get(), out.data(), out.size(), offset);
+      const ssize_t got = is_direct_ ? read_direct(offset, out)
+                                     : pread(descriptor_.get(), out.data(), out.size(), offset);
       if (got == 0) break;
       if (got < 0) {
         if (errno == EINTR) continue;
-        throw_system_error(file_.path, fmt::format("read at byte {}", offset));
+        fail(fmt::format("read at byte {}", offset));
       }
       offset += got;
       out = out.subspan(got);
@@ -58,6 +63,34 @@ class LocalFile final : public ReadableFile {
   }
 
  private:
+  [[noreturn]] void fail(std::string_view action) const {
+    if (!is_direct_ || errno != EINVAL) throw_system_error(file_.path, action);
+    throw StorageError(fmt::format(
+        "{}: cannot {} with O_DIRECT, which its file system refuses. Switch direct reading off, or "
+        "move the data.",
+        file_.path, action));
+  }
+
+  // Like pread. What is not aligned goes through a buffer that is.
+  [[nodiscard]] ssize_t read_direct(Bytes offset, std::span<std::byte> out) const {
+    constexpr Bytes kMostBounced = kMiB;
+    const Bytes head = offset % kDirectAlignment;
+    const Bytes blocks = round_down(std::ssize(out), kDirectAlignment);
+    const bool has_small_tail = blocks == std::ssize(out) || blocks >= kMostBounced;
+    if (head == 0 && has_small_tail && align_for_direct(out.data()) == out.data()) {
+      return pread(descriptor_.get(), out.data(), blocks, offset);
+    }
+    thread_local std::vector<std::byte> bounce;
+    const Bytes size = std::min(kMostBounced, round_up(head + std::ssize(out), kDirectAlignment));
+    bounce.resize(std::max<std::size_t>(bounce.size(), size + kDirectAlignment));
+    std::byte* const aligned = align_for_direct(bounce.data());
+    const ssize_t got = pread(descriptor_.get(), aligned, size, offset - head);
+    if (got < 0) return got;
+    const Bytes wanted = std::clamp<Bytes>(got - head, 0, std::ssize(out));
+    std::copy_n(aligned + head, wanted, out.begin());
+    return wanted;
+  }
+
   void check_unchanged() const {
     struct stat status{};
     if (fstat(descriptor_.get(), &status) != 0) throw_system_error(file_.path, "stat");
@@ -70,11 +103,14 @@ class LocalFile final : public ReadableFile {
   }
 
   FileInfo file_;
+  bool is_direct_;
   Descriptor descriptor_;
 };
 
 class LocalFileSystem final : public FileSystem {
  public:
+  explicit LocalFileSystem(Reading reading) : reading_(reading) {}
+
   [[nodiscard]] std::optional<FileInfo> stat(const std::string& path) const override {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) {
@@ -93,27 +129,42 @@ class LocalFileSystem final : public FileSystem {
                     .cache_tag = cache_tag_of(status)};
   }
 
-  [[nodiscard]] std::vector<std::string> list(const std::string& folder) const override {
-    std::vector<std::string> names;
-    try {
-      for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-        names.push_back(entry.path().filename());
-      }
-    } catch (const std::filesystem::filesystem_error& error) {
-      throw_system_error(folder, "list the folder", error.code().value());
+  void list(const std::string& folder, const NameVisitor& visit) const override {
+    const std::unique_ptr<DIR, decltype([](DIR* open) { closedir(open); })> entries(
+        opendir(folder.c_str()));
+    while (entries) {
+      errno = 0;
+      const dirent* entry = readdir(entries.get());  // NOLINT(concurrency-mt-unsafe): per stream
+      if (entry == nullptr) break;
+      const std::string_view name = static_cast<const char*>(entry->d_name);
+      if (name != "." && name != "..") visit(name);
     }
-    return names;
+    if (errno != 0) throw_system_error(folder, "list the folder");
   }
 
   [[nodiscard]] std::unique_ptr<ReadableFile> open(const FileInfo& file) const override {
-    return std::make_unique<LocalFile>(file);
+    return std::make_unique<LocalFile>(file, reading_);
   }
+
+ private:
+  Reading reading_;
 };
 
 }  // namespace
 
-std::shared_ptr<const FileSystem> local_file_system() {
-  return std::make_shared<LocalFileSystem>();
+std::shared_ptr<const FileSystem> local_file_system(Reading reading) {
+  return std::make_shared<LocalFileSystem>(reading);
+}
+
+void evict_from_cache(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (file.get() < 0) throw_system_error(path, "open");
+  // Dirty pages would stay. Unlike fdatasync, this costs nothing for a clean file.
+  sync_file_range(file.get(), 0, 0,
+                  SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
+  if (const int error = posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED); error != 0) {
+    throw_system_error(path, "evict it from the page cache", error);
+  }
 }
 
 }  // namespace stoker

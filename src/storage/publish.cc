@@ -1,13 +1,6 @@
 #include "storage/publish.h"
 
-#include <fcntl.h>
-
-#include <cstdio>
-#include <random>
-
-#include <fmt/format.h>
-
-#include "storage/posix.h"
+#include "storage/staged_file.h"
 
 namespace stoker {
 
@@ -18,28 +11,22 @@ void prepare_folder(const std::filesystem::path& folder) {
   if (access(folder.c_str(), W_OK | X_OK) != 0) throw_system_error(folder.native(), "write there");
 }
 
-void publish_file(const std::filesystem::path& path, std::string_view contents) {
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-  // Random, because ranks on different hosts may share a folder and a process id.
-  const std::filesystem::path temporary =
-      folder / fmt::format(".{}.{:08x}.tmp", path.filename().native(), std::random_device()());
-  const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (file.get() < 0) throw_system_error(path.native(), "write");
-  try {
-    while (!contents.empty()) {
-      const ssize_t written = write(file.get(), contents.data(), contents.size());
-      if (written < 0 && errno != EINTR) throw_system_error(path.native(), "write");
-      if (written > 0) contents.remove_prefix(written);
-    }
-    if (fsync(file.get()) != 0) throw_system_error(path.native(), "sync");
-    if (rename(temporary.c_str(), path.c_str()) != 0) throw_system_error(path.native(), "replace");
-  } catch (...) {
-    unlink(temporary.c_str());
-    throw;
-  }
-  // Makes the rename last. Some network file systems refuse, having done so already.
-  const Descriptor directory(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory.get() >= 0) fsync(directory.get());
+Bytes free_space(const std::filesystem::path& folder) {
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(folder, error);
+  if (error) throw_system_error(folder.native(), "tell the free space", error.value());
+  // Some FUSE file systems give no figures at all.
+  return static_cast<Bytes>(
+      space.capacity == 0 ? kMostBytes : std::min<std::uintmax_t>(space.available, kMostBytes));
+}
+
+void publish_file(const std::filesystem::path& path, std::string_view contents, bool sync) {
+  StagedFile file(path, {.has_rivals = true});
+  file.write(contents);
+  file.finish();
+  if (sync) file.sync();
+  file.publish();
+  if (sync) sync_folder(std::filesystem::absolute(path).parent_path());
 }
 
 }  // namespace stoker

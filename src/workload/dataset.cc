@@ -2,21 +2,39 @@
 
 #include "formats/parquet/parquet_source.h"
 #include "formats/parquet/summarize.h"
-#include "storage/local.h"
+#include "formats/records/record_source.h"
 #include "transforms/pad.h"
 
 namespace stoker {
+
+std::shared_ptr<const Source> open_source(const std::shared_ptr<const FileSystem>& file_system,
+                                          FoundData data, const ColumnSelection& selection,
+                                          const ReadSettings& settings,
+                                          std::vector<std::string>& warnings, const Poll& poll) {
+  const std::optional<CacheFolder> cache = CacheFolder::standard();
+  if (data.format->has_records()) {
+    return open_source(
+        survey_files(file_system, std::move(data), {.settings = settings, .cache = cache}, poll),
+        selection, warnings);
+  }
+  const auto manifest =
+      parquet_format::build_manifest(file_system, std::move(data.found),
+                                     {.wanted = parquet_format::wanted_columns(selection),
+                                      .cache = cache,
+                                      .check_crc = settings.check_crc},
+                                     poll);
+  return parquet_format::open_source(manifest, selection, warnings);
+}
 
 std::unique_ptr<Loader> open_loader(const DatasetSpec& dataset, const LoaderOptions& options,
                                     const Poll& poll) {
   const ColumnSelection& selection = dataset.selection;
   if (selection.columns) validate(*selection.columns);
-  const auto manifest = parquet_format::build_manifest(
-      local_file_system(), dataset.patterns,
-      {.wanted = parquet_format::wanted_columns(selection), .cache = CacheFolder::standard()},
-      poll);
+  const auto file_system = local_file_system(dataset.reading);
   std::vector<std::string> warnings;
-  auto source = parquet_format::open_source(manifest, selection, warnings);
+  auto source =
+      open_source(file_system, find_data(*file_system, dataset.patterns, dataset.format, poll),
+                  selection, dataset.settings, warnings, poll);
 
   Transforms transforms;
   for (int column = 0; selection.columns && column < std::ssize(*selection.columns); ++column) {
@@ -27,9 +45,17 @@ std::unique_ptr<Loader> open_loader(const DatasetSpec& dataset, const LoaderOpti
                                   std::move(warnings));
 }
 
-DatasetSummary inspect_dataset(std::span<const std::string> patterns) {
+DatasetSummary inspect_dataset(const DatasetSpec& dataset) {
+  const auto file_system = local_file_system(dataset.reading);
+  FoundData data = find_data(*file_system, dataset.patterns, dataset.format);
+  const std::optional<CacheFolder> cache = CacheFolder::standard();
+  if (data.format->has_records()) {
+    return summarize(
+        survey_files(file_system, std::move(data),
+                     {.settings = dataset.settings, .cache = cache, .keep_going = true}));
+  }
   return parquet_format::summarize(parquet_format::build_manifest(
-      local_file_system(), patterns, {.cache = CacheFolder::standard(), .keep_going = true}));
+      file_system, std::move(data.found), {.cache = cache, .keep_going = true}));
 }
 
 }  // namespace stoker

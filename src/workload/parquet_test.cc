@@ -71,8 +71,8 @@ class FaultyFileSystem final : public FileSystem {
   [[nodiscard]] std::optional<FileInfo> stat(const std::string& path) const override {
     return real_->stat(path);
   }
-  [[nodiscard]] std::vector<std::string> list(const std::string& folder) const override {
-    return real_->list(folder);
+  void list(const std::string& folder, const NameVisitor& visit) const override {
+    real_->list(folder, visit);
   }
   [[nodiscard]] std::unique_ptr<ReadableFile> open(const FileInfo& file) const override {
     ++opened;
@@ -104,7 +104,7 @@ class Parquet : public testing::Test {
     const ColumnSelection selection{.columns = {{parse_column("id"), parse_column("vector"),
                                                  parse_column("words:pad=0:fill=0")}}};
     const auto manifest = parquet_format::build_manifest(
-        file_system, std::vector{data.path()},
+        file_system, find_data(*file_system, std::vector{data.path()}, nullptr).found,
         {.wanted = parquet_format::wanted_columns(selection), .cache = cache});
     std::vector<std::string> warnings;
     const auto source = parquet_format::open_source(manifest, selection, warnings);
@@ -227,7 +227,9 @@ TEST_F(Parquet, TheManifestIsCachedFileByFile) {
     while (!file_system->stat(data / "b.parquet").value_or(FileInfo{}).cache_tag)
       std::this_thread::yield();
     file_system->opened = 0;
-    parquet_format::build_manifest(file_system, std::vector{data.path()}, {.cache = cache});
+    parquet_format::build_manifest(file_system,
+                                   find_data(*file_system, std::vector{data.path()}, nullptr).found,
+                                   {.cache = cache});
     return file_system->opened.load();
   };
   data.write("a.parquet", encode({}));

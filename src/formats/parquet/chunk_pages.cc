@@ -156,9 +156,10 @@ ChunkPages::ChunkPages(const ReadableFile& file, const ChunkInfo& chunk, const S
 
 ChunkPages::~ChunkPages() = default;
 
-std::unique_ptr<parquet::PageReader> ChunkPages::open(DeferredLiterals* deferred) const {
+std::unique_ptr<parquet::PageReader> ChunkPages::open(bool check_crc,
+                                                      DeferredLiterals* deferred) const {
   parquet::ReaderProperties properties(arrow_pool());
-  properties.set_page_checksum_verification(true);
+  properties.set_page_checksum_verification(check_crc);
   const auto codec = static_cast<parquet::Compression::type>(chunk_.codec);
   const bool is_snappy = codec == parquet::Compression::SNAPPY;
   auto pages =
@@ -175,7 +176,7 @@ Bytes first_page_bytes(const ReadableFile& file, const ChunkInfo& chunk,
   ChunkInfo as_stored = chunk;
   as_stored.codec = parquet::Compression::UNCOMPRESSED;
   const ChunkPages source(file, as_stored, column, *pool);
-  const auto pages = source.open();
+  const auto pages = source.open(true);
   while (const auto page = pages->NextPage()) {
     if (page->type() != parquet::PageType::DICTIONARY_PAGE) return page->size();
   }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/source.h"
-#include "formats/parquet/column_layout.h"
+#include "formats/column_layout.h"
 #include "formats/parquet/footer.h"
 
 namespace stoker::parquet_format {
@@ -23,6 +23,7 @@ struct Chunk {
   const ChunkInfo& info;
   const StoredColumn& stored;
   const ColumnLayout& layout;
+  bool check_crc;
 };
 
 // Copies values from pages straight to their rows, for dense columns without nulls.

@@ -70,7 +70,7 @@ class PageCopier final : public FastReader {
       : chunk_(chunk),
         pool_(pool),
         source_(file, chunk.info, chunk.stored, pool),
-        pages_(source_.open(&deferred_)),
+        pages_(source_.open(chunk.check_crc, &deferred_)),
         decoded_(pool, Owner::kReaders),
         converted_(pool, Owner::kReaders),
         cast_(cast_function(chunk.stored.decoded_dtype, chunk.layout.field.dtype)),

@@ -211,16 +211,6 @@ Footer read_footer(const FileSystem& file_system, const FileInfo& file,
   return footer;
 }
 
-bool looks_like_parquet(const FileSystem& file_system, const FileInfo& file) {
-  const std::string path = lower_case(file.path);
-  constexpr auto kExtensions = std::to_array<std::string_view>({".parquet", ".parq", ".pq"});
-  if (std::ranges::any_of(kExtensions, [&](auto extension) { return path.ends_with(extension); })) {
-    return true;
-  }
-  return file.size >= std::ssize(kMagic) &&
-         read_text(*file_system.open(file), 0, std::ssize(kMagic)) == kMagic;
-}
-
 std::string codec_name(const ChunkInfo& chunk) {
   return arrow::util::Codec::GetCodecAsString(static_cast<arrow::Compression::type>(chunk.codec));
 }

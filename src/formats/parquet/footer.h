@@ -50,9 +50,6 @@ using WantedColumns = std::optional<std::set<std::string>>;
 Footer read_footer(const FileSystem& file_system, const FileInfo& file,
                    const WantedColumns& wanted);
 
-// By its extension, or else by its first bytes.
-bool looks_like_parquet(const FileSystem& file_system, const FileInfo& file);
-
 std::string codec_name(const ChunkInfo& chunk);
 
 }  // namespace stoker::parquet_format

@@ -46,7 +46,7 @@ class LevelReader final : public GeneralReader {
         value_bytes_(size_of(stored_.decoded_dtype)),
         block_(std::min(chunk.info.values, kValuesPerBlock)),
         source_(file, chunk.info, stored_, pool),
-        reader_(parquet::ColumnReader::Make(source_.descriptor(), source_.open(),
+        reader_(parquet::ColumnReader::Make(source_.descriptor(), source_.open(chunk.check_crc),
                                             source_.arrow_pool())),
         levels_(pool.allocate(2 * block_ * Bytes{sizeof(std::int16_t)}, Owner::kReaders)),
         definitions_(reinterpret_cast<std::int16_t*>(levels_.data())),

@@ -53,18 +53,16 @@ class SchemaSet {
 }  // namespace
 
 std::shared_ptr<const Manifest> build_manifest(const std::shared_ptr<const FileSystem>& file_system,
-                                               std::span<const std::string> patterns,
-                                               const ManifestOptions& options, const Poll& poll) {
-  const FileFilter filter{.format = "Parquet", .accepts = [&](const FileInfo& file) {
-                            return looks_like_parquet(*file_system, file);
-                          }};
-  FoundFiles found = find_files(*file_system, patterns, filter, poll);
-  Manifest manifest{.file_system = file_system, .warnings = std::move(found.warnings)};
+                                               FoundFiles found, const ManifestOptions& options,
+                                               const Poll& poll) {
+  Manifest manifest{.file_system = file_system,
+                    .check_crc = options.check_crc,
+                    .warnings = std::move(found.warnings)};
   std::vector<ManifestEntry>& entries = manifest.entries;
   entries.reserve(found.files.size());
   for (FileInfo& file : found.files) entries.push_back({.file = std::move(file)});
 
-  const std::uint64_t key = cache_key(patterns, options.wanted);
+  const std::uint64_t key = cache_key(found.patterns, options.wanted);
   if (options.cache) restore_footers(options.cache->load(key).value_or(""), entries);
   SchemaSet schemas;
   std::vector<ManifestEntry*> missing;

@@ -19,6 +19,7 @@ struct ManifestEntry {
 // The files of a data set, in order, with what their footers say.
 struct Manifest {
   std::shared_ptr<const FileSystem> file_system;
+  bool check_crc = true;
   std::vector<ManifestEntry> entries;  // those with rows
   std::vector<FileInfo> empty_files;
   std::vector<std::string> warnings;
@@ -28,13 +29,13 @@ struct Manifest {
 struct ManifestOptions {
   WantedColumns wanted;
   std::optional<CacheFolder> cache;
+  bool check_crc = true;
   bool keep_going = false;  // past files that cannot be read, instead of throwing for the first
 };
 
 // Reads, in parallel, the footers that the cache lacks for the files as they are now.
 std::shared_ptr<const Manifest> build_manifest(const std::shared_ptr<const FileSystem>& file_system,
-                                               std::span<const std::string> patterns,
-                                               const ManifestOptions& options,
+                                               FoundFiles found, const ManifestOptions& options,
                                                const Poll& poll = {});
 
 }  // namespace stoker::parquet_format

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -176,7 +177,8 @@ class ParquetSource final : public Source {
             .rows = {.first = extent.first_row_in_file, .count = extent.rows.count},
             .info = extent.entry->footer.chunk(extent.row_group, stored),
             .stored = stored,
-            .layout = layouts_[column]};
+            .layout = layouts_[column],
+            .check_crc = manifest_->check_crc};
   }
 
   static Bytes ragged_bytes(const Chunk& chunk) {

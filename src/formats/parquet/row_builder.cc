@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "core/text.h"
 
 namespace stoker::parquet_format {
 
@@ -40,13 +39,7 @@ void RowBuilder::add_values(const std::byte* decoded, std::int64_t count) {
   if (room == nullptr) return;
   if (const std::int64_t fitted = cast_(decoded, room, count); fitted < count) {
     const DType from = chunk_.stored.decoded_dtype;
-    const bool is_narrowed =
-        layout_.request.dtype.value_or(chunk_.stored.dtype) != layout_.field.dtype;
-    throw DataError(fmt::format(
-        "{} has the value {} in {}, which {} cannot hold. {}", chunk_.place(),
-        format_value(decoded + (fitted * size_of(from)), from), chunk_.row_name(row_),
-        name_of(layout_.field.dtype),
-        is_narrowed ? "Enable 64-bit types in the framework." : "Choose another dtype."));
+    refuse_value(layout_, place(), format_value(decoded + (fitted * size_of(from)), from));
   }
 }
 
@@ -70,26 +63,8 @@ void RowBuilder::add_null(int level) {
     fill_elements(room, count, *layout_.fill, layout_.field.dtype);
 }
 
-void RowBuilder::check_lengths() const {
-  const bool is_ragged = layout_.field.is_ragged();
-  for (std::size_t level = 0; level < lengths_.size(); ++level) {
-    const std::int64_t expected = layout_.lengths[level];
-    if (expected < 0) continue;
-    for (const std::int64_t length : lengths_[level]) {
-      if (is_ragged ? length <= expected : length == expected) continue;
-      std::string found = counted(length, level + 1 == lengths_.size() ? "value" : "item");
-      if (level > 0) found = fmt::format("a list of {} at depth {}", found, level + 1);
-      std::string_view way_out = "Declare the column ragged or padded.";
-      if (is_ragged) {
-        way_out = "Enlarge the shape, or drop it to pad to each batch's longest row.";
-      } else if (layout_.request.shape) {
-        way_out = "Correct the shape, or declare the column ragged or padded.";
-      }
-      throw DataError(fmt::format("{} has {} in {}, but {} {}. {}", chunk_.place(), found,
-                                  chunk_.row_name(row_), layout_.expectation,
-                                  format_count(expected), way_out));
-    }
-  }
+RowPlace RowBuilder::place() const {
+  return {.column = chunk_.place(), .row = chunk_.row_name(row_)};
 }
 
 void RowBuilder::transpose_row() {
@@ -102,7 +77,7 @@ void RowBuilder::transpose_row() {
 }
 
 void RowBuilder::end_row() {
-  check_lengths();
+  check_lengths(layout_, lengths_, [this] { return place(); });
   if (!layout_.field.is_ragged()) {
     if (!layout_.transposition.empty()) transpose_row();
     block_values_ += row_values_;

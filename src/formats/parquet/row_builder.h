@@ -28,7 +28,7 @@ class RowBuilder {
  private:
   // Null once a dense row has more values than fit; end_row() then refuses it.
   std::byte* append(std::int64_t count);
-  void check_lengths() const;
+  [[nodiscard]] RowPlace place() const;
   void transpose_row();
 
   Chunk chunk_;

@@ -13,10 +13,20 @@
 #include <parquet/metadata.h>
 #include <parquet/properties.h>
 
+#include "core/error.h"
+#include "core/text.h"
+
 namespace stoker::parquet_format {
 namespace {
 
 using Kind = StoredColumn::Kind;
+
+StoredColumn named(std::string name, bool is_top_level) {
+  StoredColumn column;
+  column.name = std::move(name);
+  column.is_top_level = is_top_level;
+  return column;
+}
 using parquet::arrow::SchemaField;
 
 // Without the wrappers that change nothing about how values are stored.
@@ -142,12 +152,18 @@ void describe(const SchemaField& field, const parquet::SchemaDescriptor& schema,
   columns.push_back(column);
   if (column.kind != Kind::kStruct) return;
   for (const SchemaField& child : field.children) {
-    describe(child, schema,
-             {.name = fmt::format("{}.{}", column.name, child.field->name()),
-              .is_top_level = false,
-              .lists = column.lists},
-             columns);
+    StoredColumn inner = named(fmt::format("{}.{}", column.name, child.field->name()), false);
+    inner.lists = column.lists;
+    describe(child, schema, std::move(inner), columns);
   }
+}
+
+std::vector<std::string> readable_fields(const StoredColumns& columns, const std::string& parent) {
+  std::vector<std::string> names;
+  for (const StoredColumn& column : columns) {
+    if (column.is_readable() && column.name.starts_with(parent + ".")) names.push_back(column.name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -159,7 +175,7 @@ StoredColumns describe_columns(const parquet::FileMetaData& metadata) {
                                            parquet::default_arrow_reader_properties(), &manifest));
   StoredColumns columns;
   for (const SchemaField& field : manifest.schema_fields) {
-    describe(field, *metadata.schema(), {.name = field.field->name()}, columns);
+    describe(field, *metadata.schema(), named(field.field->name(), true), columns);
   }
   return columns;
 }
@@ -167,6 +183,31 @@ StoredColumns describe_columns(const parquet::FileMetaData& metadata) {
 const StoredColumn* find_column(const StoredColumns& columns, std::string_view name) {
   const auto found = std::ranges::find(columns, name, &StoredColumn::name);
   return found == columns.end() ? nullptr : &*found;
+}
+
+void check_is_tensor(const ColumnRequest& request, const StoredColumns& columns,
+                     std::string_view path) {
+  const std::string& name = request.source;
+  const StoredColumn* stored = find_column(columns, name);
+  if (stored == nullptr) {
+    std::vector<std::string> names;
+    for (const StoredColumn& column : columns) names.push_back(column.name);
+    throw ConfigError(
+        fmt::format("{}: there is no column \"{}\". {}", path, name, suggest(name, names)));
+  }
+  const auto refuse = [&](std::string_view way_out) {
+    throw ConfigError(fmt::format("{}: column \"{}\" is {}, which is no tensor. {}", path, name,
+                                  stored->type, way_out));
+  };
+  if (stored->kind == Kind::kStruct) {
+    const auto fields = readable_fields(columns, name);
+    if (!fields.empty()) refuse(fmt::format("Ask for its fields: {}.", quoted_list(fields)));
+  }
+  const bool is_nested_transposed = !stored->tensor_permutation.empty() && stored->levels() > 1;
+  if (!stored->is_readable() || is_nested_transposed) refuse("Name the columns that you need.");
+  if (stored->kind == Kind::kTime && !request.dtype) {
+    refuse("Leave it out, or give it the dtype int64 to get the stored count of its units.");
+  }
 }
 
 }  // namespace stoker::parquet_format

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
+#include <string_view>
 
-#include "run/loop.h"
-
-namespace stoker::cli {
+namespace stoker {
 
 // One line on standard error that is redrawn in place, and erased on destruction. Silent unless
 // someone is watching.
@@ -15,7 +15,11 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();
 
-  void show(const Progress& progress);
+  // `label` [###   ] `noun` 3 of 7, and the time left since the last restart().
+  void show(std::string_view label, std::string_view noun, std::int64_t done, std::int64_t total);
+  void erase();
+  void restart() { start_ = Clock::now(); }
+  [[nodiscard]] bool is_watched() const { return is_watched_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -26,4 +30,4 @@ class ProgressLine {
   Clock::time_point next_draw_ = start_;
 };
 
-}  // namespace stoker::cli
+}  // namespace stoker

@@ -5,9 +5,10 @@
 #include <string>
 
 #include "core/column_request.h"
-#include "formats/parquet/stored_column.h"
+#include "core/row_sink.h"
+#include "formats/column_type.h"
 
-namespace stoker::parquet_format {
+namespace stoker {
 
 // How one requested column turns into a Field. The same for every file.
 struct ColumnLayout {
@@ -16,7 +17,8 @@ struct ColumnLayout {
   // By stored level: the length that each list must have in a dense column, or may have at most
   // in a ragged one, where -1 is no limit.
   Shape lengths;
-  std::string expectation;  // why `lengths`, to follow "but": "shape [16, 32] needs"
+  std::string expectation;   // why `lengths`, to follow "but": "shape [16, 32] needs"
+  bool is_narrowed = false;  // to 32 bits, for the framework's sake
   std::optional<Element> fill;
   std::vector<std::int64_t> transposition;  // if not empty, value i of a row is stored at [i]
 };
@@ -27,18 +29,28 @@ struct FirstRow {
   std::string place;  // "row 0 of a.parquet"
 };
 
-// Throws ConfigError, naming `path`, if the column cannot be a tensor as requested.
-void check_is_tensor(const ColumnRequest& request, const StoredColumns& columns,
-                     std::string_view path);
-
 // Throws DataError if two files store the column so differently that one request cannot read both.
-void check_agreement(const ColumnRequest& request, const StoredColumn& first,
-                     std::string_view first_path, const StoredColumn& other,
+void check_agreement(const ColumnRequest& request, const ColumnType& first,
+                     std::string_view first_path, const ColumnType& other,
                      std::string_view other_path);
 
 // Calls `first_row` only if the types and the request leave a length open. Leaves a ragged
 // field's row_bytes to the caller. Throws ConfigError or DataError.
-ColumnLayout resolve_layout(const ColumnRequest& request, const StoredColumn& stored,
+ColumnLayout resolve_layout(const ColumnRequest& request, const ColumnType& stored,
                             bool narrow_to_32_bits, const std::function<FirstRow()>& first_row);
 
-}  // namespace stoker::parquet_format
+// For messages.
+struct RowPlace {
+  std::string column;  // a.npz: column "x"
+  std::string row;     // row 12
+};
+
+// Throws DataError unless a row whose lists have `lengths` fits the layout.
+void check_lengths(const ColumnLayout& layout, const RowLengths& lengths,
+                   const std::function<RowPlace()>& where);
+
+// Throws DataError for a value that the field's dtype cannot hold.
+[[noreturn]] void refuse_value(const ColumnLayout& layout, const RowPlace& place,
+                               std::string_view value);
+
+}  // namespace stoker

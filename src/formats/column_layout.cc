@@ -1,4 +1,4 @@
-#include "formats/parquet/column_layout.h"
+#include "formats/column_layout.h"
 
 #include <algorithm>
 
@@ -7,15 +7,15 @@
 #include "core/error.h"
 #include "core/text.h"
 
-namespace stoker::parquet_format {
+namespace stoker {
 namespace {
 
-using Kind = StoredColumn::Kind;
+using Kind = ColumnType::Kind;
 
 bool is_open(const Shape& shape) { return std::ranges::count(shape, -1) > 0; }
 
 // By level; -1 where the type allows any length.
-Shape fixed_lengths(const StoredColumn& stored) {
+Shape fixed_lengths(const ColumnType& stored) {
   Shape lengths;
   for (const ListLevel& level : stored.lists) lengths.push_back(level.fixed_size);
   if (stored.kind == Kind::kBytes) lengths.push_back(-1);
@@ -23,7 +23,7 @@ Shape fixed_lengths(const StoredColumn& stored) {
 }
 
 // The shape of a row whose lists have `lengths`, with an Arrow tensor's own axes.
-Shape natural_shape(const StoredColumn& stored, Shape lengths) {
+Shape natural_shape(const ColumnType& stored, Shape lengths) {
   if (stored.tensor_shape.empty()) return lengths;
   lengths.pop_back();
   for (std::size_t axis = 0; axis < stored.tensor_shape.size(); ++axis) {
@@ -34,7 +34,7 @@ Shape natural_shape(const StoredColumn& stored, Shape lengths) {
 }
 
 // For each value of the transposed tensor in row-major order, where it is stored.
-std::vector<std::int64_t> transposition_of(const StoredColumn& stored) {
+std::vector<std::int64_t> transposition_of(const ColumnType& stored) {
   const std::span<const std::int64_t> shape = stored.tensor_shape;
   std::vector<std::int64_t> places{0};
   for (const std::int64_t axis : stored.tensor_permutation) {
@@ -58,7 +58,7 @@ std::optional<Shape> complete(Shape shape, std::int64_t count) {
   return shape;
 }
 
-void resolve_variable(const StoredColumn& stored, ColumnLayout& layout) {
+void resolve_variable(const ColumnType& stored, ColumnLayout& layout) {
   const ColumnRequest& request = layout.request;
   const int levels = stored.levels();
   if (levels == 0 || !stored.tensor_permutation.empty()) {
@@ -82,7 +82,7 @@ void resolve_variable(const StoredColumn& stored, ColumnLayout& layout) {
   layout.expectation = fmt::format("shape {} holds", format_shape(*request.shape));
 }
 
-void resolve_dense(const StoredColumn& stored, const std::function<FirstRow()>& first_row,
+void resolve_dense(const ColumnType& stored, const std::function<FirstRow()>& first_row,
                    ColumnLayout& layout) {
   const ColumnRequest& request = layout.request;
   const bool is_stated = request.shape && !is_open(*request.shape);
@@ -122,43 +122,10 @@ void resolve_dense(const StoredColumn& stored, const std::function<FirstRow()>& 
   if (!stored.tensor_permutation.empty()) layout.transposition = transposition_of(stored);
 }
 
-std::vector<std::string> readable_fields(const StoredColumns& columns, const std::string& parent) {
-  std::vector<std::string> names;
-  for (const StoredColumn& column : columns) {
-    if (column.is_readable() && column.name.starts_with(parent + ".")) names.push_back(column.name);
-  }
-  return names;
-}
-
 }  // namespace
 
-void check_is_tensor(const ColumnRequest& request, const StoredColumns& columns,
-                     std::string_view path) {
-  const std::string& name = request.source;
-  const StoredColumn* stored = find_column(columns, name);
-  if (stored == nullptr) {
-    std::vector<std::string> names;
-    for (const StoredColumn& column : columns) names.push_back(column.name);
-    throw ConfigError(
-        fmt::format("{}: there is no column \"{}\". {}", path, name, suggest(name, names)));
-  }
-  const auto refuse = [&](std::string_view way_out) {
-    throw ConfigError(fmt::format("{}: column \"{}\" is {}, which is no tensor. {}", path, name,
-                                  stored->type, way_out));
-  };
-  if (stored->kind == Kind::kStruct) {
-    const auto fields = readable_fields(columns, name);
-    if (!fields.empty()) refuse(fmt::format("Ask for its fields: {}.", quoted_list(fields)));
-  }
-  const bool is_nested_transposed = !stored->tensor_permutation.empty() && stored->levels() > 1;
-  if (!stored->is_readable() || is_nested_transposed) refuse("Name the columns that you need.");
-  if (stored->kind == Kind::kTime && !request.dtype) {
-    refuse("Leave it out, or give it the dtype int64 to get the stored count of its units.");
-  }
-}
-
-void check_agreement(const ColumnRequest& request, const StoredColumn& first,
-                     std::string_view first_path, const StoredColumn& other,
+void check_agreement(const ColumnRequest& request, const ColumnType& first,
+                     std::string_view first_path, const ColumnType& other,
                      std::string_view other_path) {
   const auto refuse = [&](std::string_view way_out) {
     throw DataError(fmt::format("{}: column \"{}\" is {}, but in {} it is {}. {}", other_path,
@@ -178,11 +145,42 @@ void check_agreement(const ColumnRequest& request, const StoredColumn& first,
   }
 }
 
-ColumnLayout resolve_layout(const ColumnRequest& request, const StoredColumn& stored,
+void check_lengths(const ColumnLayout& layout, const RowLengths& lengths,
+                   const std::function<RowPlace()>& where) {
+  const bool is_ragged = layout.field.is_ragged();
+  for (std::size_t level = 0; level < lengths.size(); ++level) {
+    const std::int64_t expected = layout.lengths[level];
+    if (expected < 0) continue;
+    for (const std::int64_t length : lengths[level]) {
+      if (is_ragged ? length <= expected : length == expected) continue;
+      std::string found = counted(length, level + 1 == lengths.size() ? "value" : "item");
+      if (level > 0) found = fmt::format("a list of {} at depth {}", found, level + 1);
+      std::string_view way_out = "Declare the column ragged or padded.";
+      if (is_ragged) {
+        way_out = "Enlarge the shape, or drop it to pad to each batch's longest row.";
+      } else if (layout.request.shape) {
+        way_out = "Correct the shape, or declare the column ragged or padded.";
+      }
+      const RowPlace place = where();
+      throw DataError(fmt::format("{} has {} in {}, but {} {}. {}", place.column, found, place.row,
+                                  layout.expectation, format_count(expected), way_out));
+    }
+  }
+}
+
+void refuse_value(const ColumnLayout& layout, const RowPlace& place, std::string_view value) {
+  throw DataError(fmt::format(
+      "{} has the value {} in {}, which {} cannot hold. {}", place.column, value, place.row,
+      name_of(layout.field.dtype),
+      layout.is_narrowed ? "Enable 64-bit types in the framework." : "Choose another dtype."));
+}
+
+ColumnLayout resolve_layout(const ColumnRequest& request, const ColumnType& stored,
                             bool narrow_to_32_bits, const std::function<FirstRow()>& first_row) {
   DType dtype = request.dtype.value_or(stored.dtype);
   if (narrow_to_32_bits) dtype = at_most_32_bits(dtype);
   ColumnLayout layout{.request = request, .field = {.name = request.name, .dtype = dtype}};
+  layout.is_narrowed = dtype != request.dtype.value_or(stored.dtype);
   if (request.fill) layout.fill = element_for(request, "fill", *request.fill, dtype);
   if (request.is_variable() || (stored.kind == Kind::kBytes && !request.shape)) {
     resolve_variable(stored, layout);
@@ -192,4 +190,4 @@ ColumnLayout resolve_layout(const ColumnRequest& request, const StoredColumn& st
   return layout;
 }
 
-}  // namespace stoker::parquet_format
+}  // namespace stoker

@@ -1,15 +1,16 @@
-#include "cli/progress.h"
+#include "report/progress.h"
 
 #include <unistd.h>
 
 #include <cstdio>
 #include <filesystem>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "core/process.h"
 
-namespace stoker::cli {
+namespace stoker {
 namespace {
 
 constexpr const char* kEraseLine = "\r\033[K";
@@ -29,23 +30,24 @@ bool is_terminal_watching() {
 
 ProgressLine::ProgressLine(bool is_wanted) : is_watched_(is_wanted && is_terminal_watching()) {}
 
-ProgressLine::~ProgressLine() {
-  if (is_drawn_) static_cast<void>(std::fputs(kEraseLine, stderr));
+ProgressLine::~ProgressLine() { erase(); }
+
+void ProgressLine::erase() {
+  if (std::exchange(is_drawn_, false)) static_cast<void>(std::fputs(kEraseLine, stderr));
 }
 
-void ProgressLine::show(const Progress& progress) {
+void ProgressLine::show(std::string_view label, std::string_view noun, std::int64_t done,
+                        std::int64_t total) {
   const Clock::time_point now = Clock::now();
   if (!is_watched_ || now < next_draw_) return;
   next_draw_ = now + std::chrono::milliseconds(200);
   is_drawn_ = true;
 
   constexpr std::int64_t kBarWidth = 20;
-  const auto done = static_cast<double>(progress.steps_done);
-  const Seconds left = Seconds(now - start_) * (static_cast<double>(progress.steps) - done) / done;
-  fmt::print(stderr, "{}epoch {} [{:{}}] step {} of {}, {} left", kEraseLine, progress.epoch + 1,
-             std::string(scale(kBarWidth, progress.steps_done, progress.steps), '#'), kBarWidth,
-             format_count(progress.steps_done), format_count(progress.steps),
-             format_duration(left));
+  const Seconds left = Seconds(now - start_) * (total - done) / done;
+  fmt::print(stderr, "{}{} [{:{}}] {} {} of {}, {} left", kEraseLine, label,
+             std::string(scale(kBarWidth, done, total), '#'), kBarWidth, noun, format_count(done),
+             format_count(total), format_duration(left));
 }
 
-}  // namespace stoker::cli
+}  // namespace stoker

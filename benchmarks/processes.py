@@ -1,0 +1,89 @@
+"""Programs measured from outside, with all their children."""
+
+import json
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+@dataclass
+class Measured:
+    cpu_seconds: float = 0
+    seconds_to_epoch: float = 0
+    peak_pss_mib: float = 0  # of all processes together, if watched
+    most_process_pss_mib: float = 0
+    report: Any = None
+
+
+def _watch(pid: int, measured: Measured, done: threading.Event) -> None:
+    while not done.wait(0.02):
+        with suppress(psutil.Error):
+            tree = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+            sizes = [process.memory_full_info().pss / 2**20 for process in tree]
+            measured.peak_pss_mib = max(measured.peak_pss_mib, sum(sizes))
+            measured.most_process_pss_mib = max(measured.most_process_pss_mib, *sizes)
+
+
+def measure(command: Sequence[object], watch: bool = False) -> Measured:
+    """Runs it in an empty folder, where it may leave out/report.json."""
+    measured, done, lines = Measured(), threading.Event(), []
+    with tempfile.TemporaryDirectory() as folder:
+        # DLIO indexes TFRecord files with a program of DALI's, which only DALI needs.
+        Path(folder, "tfrecord2idx").symlink_to("/bin/true")
+        start = time.perf_counter()
+        with subprocess.Popen(
+            list(map(str, command)),
+            cwd=folder,
+            env=os.environ | {"PATH": f"{os.environ['PATH']}:{folder}"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        ) as process:
+            if watch:
+                threading.Thread(target=_watch, args=(process.pid, measured, done)).start()
+            for line in process.stdout or []:
+                lines.append(line)
+                if "Starting epoch 1:" in line:
+                    measured.seconds_to_epoch = time.perf_counter() - start
+            _, status, usage = os.wait4(process.pid, 0)
+            done.set()
+        if status != 0:
+            raise RuntimeError(f"{command} failed:\n{''.join(lines[-30:])}")
+        measured.cpu_seconds = usage.ru_utime + usage.ru_stime
+        with suppress(FileNotFoundError):
+            measured.report = json.loads(Path(folder, "out/report.json").read_text())
+    return measured
+
+
+def stoker(workload: str, settings: Mapping[str, object], ranks: int = 1) -> list[object]:
+    launcher = ["mpirun", "-n", ranks] if ranks > 1 else []
+    changes = [f"{key}={value}" for key, value in settings.items()]
+    return [*launcher, "stoker", "run", workload, *changes, "--out", "out"]
+
+
+def dlio(workload: str, settings: Mapping[str, object]) -> list[object]:
+    peer = [os.environ["STOKER_PEERS_PYTHON"], "-P", Path(__file__).with_name("dlio_peer.py")]
+    changes = [f"++workload.{key}={value}" for key, value in settings.items()]
+    return [*peer, f"workload={workload}", *changes]
+
+
+def fio(*jobs: Sequence[Path], **options: object) -> Any:
+    """The figures of all jobs together. Each is given by its files."""
+    lines = ["[global]", "ioengine=psync", "group_reporting", "thread"]
+    lines += [f"{name}={value}" for name, value in options.items()]
+    for files in jobs:
+        lines += ["[peer]", *(f"filename={file}" for file in files)]
+    command = ["fio", "--output-format=json", "-"]
+    done = subprocess.run(
+        command, input="\n".join(lines), text=True, capture_output=True, check=True
+    )
+    return json.loads(done.stdout)["jobs"][0]

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+#include "checkpoint/shard.h"
+#include "comm/collective.h"
+#include "core/account.h"
+#include "core/threads.h"
+
+namespace stoker {
+
+struct SaveOptions {
+  enum class Container : std::uint8_t { kTorch, kTensorBundle };
+
+  Container container = Container::kTorch;
+  bool sync = true;
+};
+
+// What a rank's buffers take while it saves or loads.
+inline constexpr Bytes kCheckpointBufferBytes = 9 * kMiB;
+
+// Every rank calls it with its own files, and gets the same figures. Files keep hidden names until
+// all ranks have written theirs, and the manifest comes last. So a failure leaves a checkpoint
+// that was in `folder` whole. Throws JobError.
+CheckpointFigures save_checkpoint(const std::filesystem::path& folder,
+                                  std::span<const ShardFile> files, const SaveOptions& options,
+                                  Communicator& job, const Hosts& hosts);
+
+// Every rank evicts, reads and checks the files that the rank `shift` places after it wrote.
+// Throws JobError.
+CheckpointFigures load_checkpoint(const std::filesystem::path& folder, int shift,
+                                  Communicator& job);
+
+struct Verification {
+  std::int64_t files = 0;
+  Bytes bytes = 0;
+  std::vector<std::string> problems;  // none if it is whole
+};
+
+// Compares each file's size and checksum with the manifest.
+Verification verify_checkpoint(const std::filesystem::path& folder);
+
+}  // namespace stoker

@@ -1,0 +1,73 @@
+#include "checkpoint/checkpoint.h"
+
+#include "core/testing.h"
+
+namespace stoker {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Checkpoint : public testing::Test {
+ protected:
+  // Returns each rank's error, or its bytes of payload as text.
+  std::vector<std::string> save(int ranks, int failing_rank = -1) {
+    const auto job = make_thread_job(ranks);
+    std::vector<std::string> outcomes(ranks);
+    parallel_for(ranks, ranks, [&](std::int64_t rank) {
+      const auto fill = [&](Bytes offset, std::span<std::byte> out) {
+        if (rank == failing_rank && offset > 4 * kMiB) throw StorageError("the disk failed");
+        std::ranges::fill(out, static_cast<std::byte>(rank));
+      };
+      const std::vector<ShardFile> files{
+          {.stem = "rank" + std::to_string(rank),
+           .shards = {{.key = {"a", "b"}, .values = 5 * kMiB, .fill = fill}}}};
+      try {
+        const auto saved = save_checkpoint(path, files, {}, *job[rank], find_hosts(*job[rank]));
+        EXPECT_EQ(load_checkpoint(path, 1, *job[rank]).bytes, saved.bytes);
+        outcomes[rank] = format_bytes(saved.payload_bytes);
+      } catch (const JobError& error) {
+        outcomes[rank] = error.what();
+      }
+    });
+    return outcomes;
+  }
+
+  [[nodiscard]] std::set<std::string> names() const {
+    std::set<std::string> all;
+    for (const auto& entry : std::filesystem::directory_iterator(path))
+      all.insert(entry.path().filename());
+    return all;
+  }
+
+  TemporaryFolder folder;
+  std::string path = folder / "step1";
+};
+
+TEST_F(Checkpoint, OneRanksFailureReachesAllAndKeepsTheEarlierOne) {
+  EXPECT_THAT(save(2), ElementsAre("10.0 MiB", "10.0 MiB"));
+  EXPECT_THAT(save(3, 1), testing::Each("rank 1: the disk failed"));
+  EXPECT_THAT(verify_checkpoint(path).problems, IsEmpty());
+  EXPECT_THAT(names(), ElementsAre("rank0.pt", "rank1.pt", "stoker-manifest.json"));
+}
+
+TEST_F(Checkpoint, SavingAgainRemovesOnlyItsOwnStaleFiles) {
+  save(2);
+  folder.write("step1/notes.txt");
+  save(1);
+  EXPECT_THAT(names(), ElementsAre("notes.txt", "rank0.pt", "stoker-manifest.json"));
+}
+
+TEST_F(Checkpoint, VerifyNamesEachDamagedFile) {
+  save(3);
+  std::fstream(path + "/rank0.pt", std::ios::in | std::ios::out).seekp(kMiB).put('x');
+  std::filesystem::resize_file(path + "/rank1.pt", 100);
+  std::filesystem::remove(path + "/rank2.pt");
+  EXPECT_THAT(verify_checkpoint(path).problems, ElementsAre(HasSubstr("rank0.pt: its checksum"),
+                                                            HasSubstr("rank1.pt: it has 100 bytes"),
+                                                            HasSubstr("rank2.pt: there is no")));
+}
+
+}  // namespace
+}  // namespace stoker

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "checkpoint/shard.h"
+#include "storage/output.h"
+
+// The frameworks' files. Their own writers want every tensor in memory at once.
+namespace stoker {
+
+// As torch.save writes nested dictionaries of tensors; it opens with weights_only.
+void write_torch_file(std::span<const Shard> shards, Output& out);
+
+// TensorFlow's tensor bundle, with the keys joined by "/". Writes the data, and returns the index.
+std::string write_tensor_bundle(std::span<const Shard> shards, Output& data);
+
+}  // namespace stoker

@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <chrono>
+#include <list>
+
+#include <fmt/format.h>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/containers.h"
+#include "checkpoint/manifest.h"
+#include "storage/publish.h"
+#include "storage/staged_file.h"
+#include "streams/crc.h"
+
+namespace stoker {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+namespace fs = std::filesystem;
+
+// TensorFlow numbers the first save under a prefix 1.
+constexpr const char* kBundleSuffix = ".pb-1";
+constexpr std::string_view kIndexSuffix = ".index";
+
+// Counts and checksums what goes into a file.
+class CountedFile final : public Output {
+ public:
+  CountedFile(const fs::path& path, bool will_sync)
+      : staged(path, {.writing = will_sync ? StagedFile::Writing::kFlushedEarly
+                                           : StagedFile::Writing::kCached}),
+        saved{.name = path.filename()} {}
+
+  std::span<std::byte> room() override { return room_ = staged.room(); }
+  void commit(Bytes size) override {
+    saved.crc32c = crc32c(room_.first(size), saved.crc32c);
+    saved.bytes += size;
+    staged.commit(size);
+  }
+
+  StagedFile staged;
+  SavedFile saved;
+
+ private:
+  std::span<std::byte> room_;
+};
+
+struct RankTimes {
+  Seconds write{};
+  Seconds sync{};
+};
+
+Bytes payload_of(const ShardFile& file) {
+  Bytes bytes = 0;
+  for (const Shard& shard : file.shards) bytes += shard.bytes();
+  return bytes;
+}
+
+// One rank's part of one checkpoint.
+class Save {
+ public:
+  Save(fs::path folder, const SaveOptions& options)
+      : folder_(std::move(folder)), options_(options) {}
+  Save(const Save&) = delete;
+  Save& operator=(const Save&) = delete;
+  ~Save() {
+    files_.clear();
+    if (!is_published_ && is_new_) rmdir(folder_.c_str());  // which the last rank finds empty
+  }
+
+  void prepare(std::span<const ShardFile> files) {
+    is_new_ = !fs::exists(folder_ / kManifestName, ignored_);
+    prepare_folder(folder_);
+    Bytes needed = 0;
+    for (const ShardFile& file : files) needed += payload_of(file);
+    if (const Bytes free = free_space(folder_); needed > free) {
+      throw StorageError(
+          fmt::format("{}: no space left for this rank's {}: only {} is free. Free some space, or "
+                      "choose another folder.",
+                      folder_.native(), format_bytes(needed), format_bytes(free)));
+    }
+  }
+
+  RankTimes write(std::span<const ShardFile> files) {
+    const Clock::time_point start = Clock::now();
+    for (const ShardFile& file : files) write(file);
+    const Clock::time_point written = Clock::now();
+    for (CountedFile& file : files_) {
+      if (options_.sync) file.staged.sync();
+    }
+    const RankTimes times{.write = written - start,
+                          .sync = options_.sync ? Clock::now() - written : Seconds{}};
+    for (const CountedFile& file : files_) {
+      if (const Bytes stored = file.staged.stored_bytes(); stored != file.saved.bytes) {
+        throw StorageError(fmt::format(
+            "{}: {} bytes were written, but the file has {}. Check the file system.",
+            file.staged.path().native(), format_count(file.saved.bytes), format_count(stored)));
+      }
+    }
+    return times;
+  }
+
+  [[nodiscard]] std::vector<SavedFile> saved(int rank) const {
+    std::vector<SavedFile> all;
+    for (const CountedFile& file : files_) all.emplace_back(file.saved).rank = rank;
+    return all;
+  }
+
+  // Of an earlier checkpoint here: its manifest, and those of its files that will not be replaced.
+  void retire_earlier(std::span<const SavedFile> files) {
+    std::vector<SavedFile> earlier;
+    try {
+      earlier = read_manifest(folder_);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): then nothing is known to be ours
+    }
+    fs::remove(folder_ / kManifestName, ignored_);
+    for (const SavedFile& file : earlier) {
+      if (std::ranges::count(files, file.name, &SavedFile::name) == 0)
+        fs::remove(folder_ / file.name, ignored_);
+    }
+  }
+
+  void publish_files() {
+    for (CountedFile& file : files_) file.staged.publish();
+    if (options_.sync && !files_.empty()) sync_folder(folder_);
+    is_published_ = true;
+  }
+
+  void publish_manifest(std::span<const SavedFile> files) const {
+    const auto index = std::ranges::find_if(
+        files, [](const SavedFile& file) { return file.name.ends_with(kIndexSuffix); });
+    if (index != files.end()) {
+      const std::string prefix = index->name.substr(0, index->name.size() - kIndexSuffix.size());
+      publish_file(
+          folder_ / "checkpoint",
+          fmt::format("model_checkpoint_path: \"{0}\"\nall_model_checkpoint_paths: \"{0}\"\n",
+                      prefix),
+          options_.sync);
+    }
+    publish_file(folder_ / kManifestName, encode_manifest(files), options_.sync);
+    if (options_.sync) sync_folder(fs::absolute(folder_).parent_path());
+  }
+
+ private:
+  void write(const ShardFile& file) {
+    const bool is_torch = options_.container == SaveOptions::Container::kTorch;
+    const std::string prefix = file.stem + (is_torch ? "" : kBundleSuffix);
+    CountedFile& data = files_.emplace_back(
+        folder_ / (prefix + (is_torch ? ".pt" : ".data-00000-of-00001")), options_.sync);
+    data.saved.payload_bytes = payload_of(file);
+    if (is_torch) {
+      write_torch_file(file.shards, data);
+      data.staged.finish();
+      return;
+    }
+    const std::string table = write_tensor_bundle(file.shards, data);
+    data.staged.finish();
+    CountedFile& index =
+        files_.emplace_back(folder_ / (prefix + std::string(kIndexSuffix)), options_.sync);
+    index.write(table);
+    index.staged.finish();
+  }
+
+  fs::path folder_;
+  SaveOptions options_;
+  std::list<CountedFile> files_;
+  bool is_new_ = false;
+  bool is_published_ = false;
+  std::error_code ignored_;
+};
+
+}  // namespace
+
+CheckpointFigures save_checkpoint(const fs::path& folder, std::span<const ShardFile> files,
+                                  const SaveOptions& options, Communicator& job,
+                                  const Hosts& hosts) {
+  Save save(folder, options);
+  together(job, [&] { save.prepare(files); });
+  const Clock::time_point start = Clock::now();
+  RankTimes mine;
+  together(job, [&] { mine = save.write(files); });
+
+  std::vector<SavedFile> all;
+  for (const std::string& text : job.all_gather(encode_manifest(save.saved(job.rank())))) {
+    std::ranges::move(decode_manifest(text, folder.native()), std::back_inserter(all));
+  }
+  // Each host publishes, since the folder may be on its own disk. Freeing the space of an earlier
+  // checkpoint is no part of saving this one, so it is not timed.
+  const Clock::time_point written = Clock::now();
+  together(job, [&] {
+    if (hosts.is_leader()) save.retire_earlier(all);
+  });
+  together(job, [&] { save.publish_files(); });
+  const Clock::time_point renamed = Clock::now();
+  together(job, [&] {
+    if (hosts.is_leader()) save.publish_manifest(all);
+  });
+  const Seconds duration = (written - start) + (Clock::now() - renamed);
+
+  const RankTimes slowest = std::ranges::max(gather_values(job, mine), {},
+                                             [](RankTimes rank) { return rank.write + rank.sync; });
+  CheckpointFigures figures{.path = fs::absolute(folder).lexically_normal(),
+                            .files = std::ssize(all),
+                            .is_synced = options.sync,
+                            .transfer = slowest.write,
+                            .sync = slowest.sync,
+                            .duration = std::ranges::max(gather_values(job, duration))};
+  for (const SavedFile& file : all) {
+    figures.bytes += file.bytes;
+    figures.payload_bytes += file.payload_bytes;
+  }
+  return figures;
+}
+
+}  // namespace stoker

@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "core/text.h"
+#include "dlio/sizing.h"
+#include "report/console.h"
+
+namespace stoker::cli {
+namespace {
+
+using dlio::Sizing;
+
+bool memory_binds(const Sizing& sizing) {
+  return sizing.least_files_by_memory > sizing.least_files_by_steps;
+}
+
+std::int64_t least_files(const Sizing& sizing) {
+  return std::max(sizing.least_files_by_memory, sizing.least_files_by_steps);
+}
+
+void print_json(const Sizing& sizing, std::int64_t ranks) {
+  using Json = nlohmann::ordered_json;
+  Json mlperf;
+  if (sizing.files > 0) {
+    mlperf = {{"least_files", least_files(sizing)},
+              {"rule", memory_binds(sizing) ? "memory" : "steps"},
+              {"files_by_memory", sizing.least_files_by_memory},
+              {"files_by_steps", sizing.least_files_by_steps},
+              {"total_memory_bytes", sizing.total_memory}};
+  }
+  const Json json{{"format", 1},
+                  {"ranks", ranks},
+                  {"steps_per_epoch", sizing.steps_per_epoch},
+                  {"evaluation_steps", sizing.evaluation_steps},
+                  {"dataset_files", sizing.files},
+                  {"dataset_bytes", sizing.dataset_bytes},
+                  {"dataset_bytes_is_exact", sizing.is_dataset_exact},
+                  {"parameters", sizing.parameters},
+                  {"checkpoint_bytes", sizing.checkpoint_bytes},
+                  {"checkpoint_files", sizing.checkpoint_files},
+                  {"largest_rank_checkpoint_bytes", sizing.most_rank_checkpoint_bytes},
+                  {"memory_per_rank_bytes", sizing.memory_per_rank},
+                  {"mlperf", mlperf},
+                  {"warnings", sizing.warnings}};
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_text(const Sizing& sizing, std::int64_t ranks) {
+  const auto line = [](std::string_view label, std::string_view text) {
+    fmt::print("{}", labelled(label, text));
+  };
+  line("Workload", fmt::format("{}, on {}", sizing.origin, counted(ranks, "rank")));
+  if (sizing.files > 0) {
+    line("Steps",
+         fmt::format("{} per epoch{}", format_count(sizing.steps_per_epoch),
+                     sizing.evaluation_steps > 0
+                         ? fmt::format(", {} per evaluation", format_count(sizing.evaluation_steps))
+                         : ""));
+    line("Data set",
+         fmt::format("{}{} of samples in {}", sizing.is_dataset_exact ? "" : "about ",
+                     format_bytes(sizing.dataset_bytes), counted(sizing.files, "file")));
+    const std::string by_memory =
+        fmt::format("five times the hosts' memory of {}", format_bytes(sizing.total_memory));
+    const std::string by_steps = "500 steps per epoch";
+    line("MLPerf", fmt::format("at least {}, for {} ({} would need {})",
+                               counted(least_files(sizing), "training file"),
+                               memory_binds(sizing) ? by_memory : by_steps,
+                               memory_binds(sizing) ? by_steps : by_memory,
+                               format_count(std::min(sizing.least_files_by_memory,
+                                                     sizing.least_files_by_steps))));
+  }
+  if (sizing.parameters > 0) line("Parameters", format_count(sizing.parameters));
+  if (sizing.checkpoint_files > 0) {
+    line("Checkpoint", fmt::format("{} ({}) of tensors in {}; at most {} from one rank",
+                                   format_bytes(sizing.checkpoint_bytes),
+                                   counted(sizing.checkpoint_bytes, "byte"),
+                                   counted(sizing.checkpoint_files, "file"),
+                                   format_bytes(sizing.most_rank_checkpoint_bytes)));
+  }
+  line("Memory", fmt::format("up to about {} on each rank", format_bytes(sizing.memory_per_rank)));
+  for (const std::string& warning : sizing.warnings) line("Warning", warning);
+}
+
+}  // namespace
+
+int plan(const PlanArguments& arguments) {
+  dlio::Cluster cluster{.ranks = arguments.ranks, .hosts = arguments.hosts};
+  if (arguments.host_memory)
+    cluster.host_memory = parse_bytes(*arguments.host_memory, "--host-memory");
+  (arguments.json ? print_json : print_text)(dlio::size_workload(arguments.request, cluster),
+                                             arguments.ranks);
+  return 0;
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,19 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "core/launcher.h"
+#include "dlio/benchmark.h"
+
+namespace stoker::cli {
+
+int run_workload(const WorkloadArguments& arguments) {
+  if (arguments.shown) {
+    if (detect_launch().value_or(Launch{}).rank == 0)
+      fmt::print("{}", dlio::show_configuration(arguments.request));
+    return 0;
+  }
+  return run_in_job(
+      [&](Communicator& job) { fmt::print("{}", dlio::run_benchmark(arguments.request, job)); });
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <type_traits>
+
+#include "comm/communicator.h"
+#include "core/error.h"
+
+// Built on Communicator. Every rank makes the same calls.
+namespace stoker {
+
+// A failure that every rank throws at the same point, so that none is left waiting.
+class JobError : public Error {
+ public:
+  JobError(const std::string& message, bool is_config) : Error(message), is_config_(is_config) {}
+
+  [[nodiscard]] bool is_config() const { return is_config_; }
+
+ private:
+  bool is_config_;
+};
+
+// Runs `work`, which must not call `job`, and returns when all ranks have. If it throws on any
+// rank, all throw JobError with the first such rank's message.
+void together(Communicator& job, const std::function<void()>& work);
+
+// Throws JobError unless all ranks give the same `settings`.
+void check_unanimous(Communicator& job, std::string_view settings);
+
+// What `make` returns on rank 0, where alone it runs.
+std::string from_first_rank(Communicator& job, const std::function<std::string()>& make);
+
+// Every rank's value, by rank.
+template <typename T>
+  requires std::is_trivially_copyable_v<T>
+std::vector<T> gather_values(Communicator& job, const T& mine) {
+  std::vector<T> all;
+  for (const std::string& bytes :
+       job.all_gather({reinterpret_cast<const char*>(&mine), sizeof mine})) {
+    std::memcpy(&all.emplace_back(), bytes.data(), std::min(bytes.size(), sizeof mine));
+  }
+  return all;
+}
+
+// Where the ranks run, by host name.
+struct Hosts {
+  [[nodiscard]] bool is_leader() const { return local_rank == 0; }
+
+  std::string name;          // of this one
+  std::vector<int> leaders;  // each host's lowest rank
+  int local_rank = 0;
+  int local_size = 1;
+};
+Hosts find_hosts(Communicator& job);
+
+}  // namespace stoker

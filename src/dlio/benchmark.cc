@@ -1,0 +1,195 @@
+#include "dlio/benchmark.h"
+
+#include <utility>
+
+#include <fmt/ranges.h>
+
+#include "core/text.h"
+#include "dlio/compose.h"
+#include "dlio/generate.h"
+#include "dlio/interpolate.h"
+#include "dlio/loaders.h"
+#include "dlio/outputs.h"
+#include "dlio/read_workload.h"
+#include "dlio/trainer.h"
+#include "report/console.h"
+#include "report/report.h"
+#include "storage/publish.h"
+
+namespace stoker::dlio {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_can_run(const Workload& workload, int ranks) {
+  if (!workload.generates && !workload.trains && !workload.checkpoints) {
+    throw ConfigError(
+        "there is nothing to do. Set workflow.generate_data, workflow.train or "
+        "workflow.checkpoint.");
+  }
+  const bool uses_data = workload.generates || (workload.trains && !workload.reader.is_synthetic);
+  if ((uses_data && workload.data.is_remote) ||
+      (workload.checkpoints &&
+       workload.checkpoint.folder.native().find("://") != std::string::npos)) {
+    throw ConfigError(
+        "object stores are not supported. Set storage.storage_type to local_fs, and give local or "
+        "mounted folders.");
+  }
+  if (const auto problem = workload.trains ? training_problem(workload, ranks) : std::nullopt)
+    throw ConfigError(*problem);
+}
+
+class Benchmark {
+ public:
+  // Reads and checks everything before it writes anything.
+  Benchmark(const Request& request, Communicator& job)
+      : request_(request), job_(job), hosts_(find_hosts(job)) {
+    together(job, [&] {
+      composed_ = compose(request);
+      warnings_ = composed_.warnings;
+      workload_ = read_workload(composed_.settings, warnings_);
+      check_can_run(workload_, job.size());
+      if (workload_.checkpoints)
+        checkpointer_ = std::make_unique<Checkpointer>(workload_, job, hosts_);
+    });
+    check_unanimous(job, fmt::format("{} {} {} {} {} {} {} {}", workload_.generates,
+                                     workload_.trains, workload_.evaluates, workload_.checkpoints,
+                                     workload_.epochs, workload_.data.train.files,
+                                     workload_.data.train.batch_size, workload_.seed));
+    open_output();
+  }
+
+  std::string run() {
+    announce();
+    if (checkpointer_) checkpointer_->prepare(*log_, warnings_);
+    Generator generator(workload_.data, workload_.seed, job_, hosts_);
+    std::string text;
+    if (workload_.generates) text = generate(generator);
+    if (workload_.trains || checkpointer_) text += measure();
+    if (!workload_.data.keeps_files && workload_.generates) generator.remove();
+    return job_.rank() == 0 ? text : "";
+  }
+
+ private:
+  void open_output() {
+    const std::string stated =
+        request_.out.value_or(workload_.output_folder.value_or(composed_.run_folder.value_or("")));
+    out_ = from_first_rank(job_, [&] {
+      return stated.empty() ? fmt::format("hydra_log/{}/{}", workload_.model.name,
+                                          interpolate("${now:%Y-%m-%d-%H-%M-%S}", {}))
+                            : stated;
+    });
+    together(job_, [&] {
+      prepare_folder(out_);
+      log_ = std::make_unique<Log>(job_.rank() == 0, out_ / workload_.log_name);
+      if (job_.rank() != 0 || !composed_.config_subfolder) return;
+      const fs::path run_folder =
+          request_.out ? out_ : fs::path(composed_.run_folder.value_or(out_));
+      const fs::path folder = run_folder / *composed_.config_subfolder;
+      prepare_folder(folder);
+      publish_file(folder / "config.yaml", configuration_yaml(composed_));
+      publish_file(folder / "overrides.yaml", to_yaml(composed_.overrides));
+      publish_file(folder / "hydra.yaml",
+                   to_yaml({{"hydra",
+                             {{"run", {{"dir", run_folder.native()}}},
+                              {"output_subdir", *composed_.config_subfolder},
+                              {"overrides", {{"task", composed_.overrides}}}}}}));
+    });
+  }
+
+  void announce() {
+    std::vector<std::string_view> modes;
+    if (workload_.generates) modes.emplace_back("Generating data");
+    if (workload_.trains) modes.emplace_back("Training");
+    if (workload_.evaluates) modes.emplace_back("Evaluation");
+    if (workload_.checkpoints) modes.emplace_back("Checkpointing");
+    log_->output(
+        fmt::format("Running DLIO [{}] with {} process(es)", fmt::join(modes, " & "), job_.size()),
+        start_);
+    log_->output(fmt::format("This is Stoker {}, which read {}", STOKER_VERSION, composed_.origin));
+    if (!workload_.data.keeps_files && !workload_.generates) {
+      warnings_.emplace_back(
+          "dataset.keep_files is false, but nothing is deleted: only files that the same run has "
+          "generated are.");
+    }
+    log_warnings();
+  }
+
+  void log_warnings() {
+    for (; logged_warnings_ < warnings_.size(); ++logged_warnings_)
+      log_->warning(warnings_[logged_warnings_]);
+  }
+
+  void announce_steps() {
+    const DataSpec& data = workload_.data;
+    const auto state = [&](std::string_view label, const SplitSpec& split, std::string_view batch) {
+      log_->output(
+          fmt::format("{}: {} = {} * {} / {} / {} (samples per file * num files / {} / comm size)",
+                      label, steps_of(data, split, job_.size()), data.samples_per_file, split.files,
+                      split.batch_size, job_.size(), batch));
+    };
+    log_warnings();
+    state("Max steps per epoch", data.train, "batch size");
+    if (workload_.evaluates) state("Steps per eval", data.valid, "batch size eval");
+  }
+
+  std::string generate(Generator& generator) {
+    log_warnings();
+    log_->output("Starting data generation");
+    const auto start = std::chrono::steady_clock::now();
+    const Bytes bytes = generator.write(*log_);
+    const Seconds duration = std::chrono::steady_clock::now() - start;
+    log_->output("Generation done");
+    return labelled(
+        "Generated",
+        fmt::format("{} in {}: {} in {}",
+                    counted(workload_.data.train.files + workload_.data.valid.files, "file"),
+                    workload_.data.folder.native(), format_bytes(bytes),
+                    format_duration(duration)));
+  }
+
+  std::string measure() {
+    Recorder recorder(workload_, *log_, job_.size());
+    log_warnings();
+    Account account = workload_.trains ? train(workload_, checkpointer_.get(), recorder, job_,
+                                               hosts_, warnings_, [this] { announce_steps(); })
+                                       : checkpointer_->run_alone(recorder, *log_);
+    const Results results = gather_results(workload_, recorder.epochs(), start_, job_, hosts_);
+    add_caveats(workload_, results.training, warnings_);
+    account.warnings.insert(account.warnings.begin(), warnings_.begin(), warnings_.end());
+    Report report = make_report(std::move(account));
+    together(job_, [&] {
+      write_rank_files(out_, job_.rank(), recorder.epochs(), results);
+      if (job_.rank() != 0) return;
+      publish_file(out_ / "report.json", to_json(report));
+      publish_file(out_ / "summary.json", summary_json(workload_, results));
+    });
+    warnings_ = std::exchange(report.warnings, {});  // the log has them, so the summary need not
+    log_warnings();
+    log_->output(fmt::format("Saved outputs in {}", out_.native()));
+    log_metrics(workload_, results, *log_);
+    log_->line("");
+    log_->output("outputs saved in RANKID_output.json");
+    return to_text(report) + labelled("Report", (out_ / "report.json").native());
+  }
+
+  const Request& request_;
+  Communicator& job_;
+  WallTime start_ = std::chrono::system_clock::now();
+  Hosts hosts_;
+  Composed composed_;
+  Workload workload_;
+  std::unique_ptr<Checkpointer> checkpointer_;
+  fs::path out_;
+  std::unique_ptr<Log> log_;
+  std::vector<std::string> warnings_;
+  std::size_t logged_warnings_ = 0;
+};
+
+}  // namespace
+
+std::string run_benchmark(const Request& request, Communicator& job) {
+  return Benchmark(request, job).run();
+}
+
+}  // namespace stoker::dlio

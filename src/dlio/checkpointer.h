@@ -1,0 +1,35 @@
+#pragma once
+
+#include "dlio/history.h"
+#include "dlio/model_state.h"
+
+namespace stoker::dlio {
+
+// Saves and loads an emulated model with all ranks. Its arguments must outlive it. Every rank
+// makes the same calls, which throw JobError.
+class Checkpointer {
+ public:
+  // Throws ConfigError.
+  Checkpointer(const Workload& workload, Communicator& job, const Hosts& hosts);
+
+  // Before anything slow: makes the folder, checks that what is to be loaded will be there, and
+  // states the sizes.
+  void prepare(Log& log, std::vector<std::string>& warnings) const;
+
+  CheckpointFigures save(std::int64_t epoch, std::int64_t step, Recorder& recorder) const;
+
+  // A workload without training: its writes, then its reads. Returns the account of all ranks.
+  Account run_alone(Recorder& recorder, Log& log) const;
+
+ private:
+  [[nodiscard]] std::filesystem::path folder_of(std::int64_t epoch, std::int64_t step) const;
+  [[nodiscard]] std::int64_t planned_saves() const;
+
+  const Workload& workload_;
+  const CheckpointSpec& spec_;
+  Communicator& job_;
+  const Hosts& hosts_;
+  ModelState state_;
+};
+
+}  // namespace stoker::dlio

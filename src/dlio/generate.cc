@@ -1,0 +1,198 @@
+#include "dlio/generate.h"
+
+#include <list>
+#include <mutex>
+#include <numeric>
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+#include "dlio/data_layout.h"
+#include "storage/publish.h"
+
+namespace stoker::dlio {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Files that wait to be synced and published together: syncing small ones singly would take far
+// longer than writing them.
+class Pending {
+ public:
+  explicit Pending(fs::path folder) : folder_(std::move(folder)) {}
+
+  // Returns the bytes that it has written.
+  Bytes write(const Format& format, const FileRecipe& recipe) {
+    std::list<StagedFile> made;
+    format.write(recipe, [&](const std::string& path) -> StagedFile& {
+      return made.emplace_back(
+          path, StagedFile::Options{.writing = StagedFile::Writing::kBypassingCache});
+    });
+    Bytes bytes = 0;
+    for (StagedFile& file : made) {
+      file.finish();
+      bytes += file.stored_bytes();
+    }
+    files_.splice(files_.end(), made);
+    if (bytes >= kMiB || files_.size() >= kMostFiles) publish();
+    return bytes;
+  }
+
+  void publish() {
+    if (files_.size() > kMostSyncedSingly) {
+      sync_file_system(folder_);
+    } else {
+      for (StagedFile& file : files_) file.sync();
+    }
+    for (StagedFile& file : files_) file.publish();
+    files_.clear();
+  }
+
+ private:
+  static constexpr std::size_t kMostFiles = 512;
+  static constexpr std::size_t kMostSyncedSingly = 16;
+
+  fs::path folder_;
+  std::list<StagedFile> files_;
+};
+
+// What a file takes of the disk, roughly and rather more.
+Bytes disk_bytes(const DataSpec& data) {
+  const std::string& format = data.format->name;
+  const Bytes sample = nominal_sample_bytes(data);
+  Bytes bytes = data.samples_per_file * sample;
+  if (format == "synthetic") bytes = 0;
+  if (format == "jpeg" || format == "png") bytes = sample;
+  if (format == "csv" && data.writing.compression == "none") bytes = bytes * 18 / 5;
+  const std::int64_t indexes = format == "tfrecord" ? 1 : std::ssize(data.format->sidecars);
+  return round_up(bytes + 1, 4 * kKiB) +
+         (indexes * round_up(data.samples_per_file * (indexes == 1 ? 64 : 8), 4 * kKiB));
+}
+
+}  // namespace
+
+FileRecipe Generator::recipe_for(std::int64_t number, Shape shape) const {
+  const bool is_train = number < data_.train.files;
+  const SplitSpec& split = is_train ? data_.train : data_.valid;
+  const std::string path =
+      file_path(data_, split, number - (is_train ? 0 : data_.train.files), split.files);
+  const bool has_index = data_.format->name == "tfrecord";
+  return {.settings = data_.writing,
+          .path = path,
+          .index_path =
+              has_index ? (index_folder(data_, split) / fs::path(path).filename()).native() + ".idx"
+                        : "",
+          .seed = seed_,
+          .number = number,
+          .samples = data_.samples_per_file,
+          .shape = std::move(shape)};
+}
+
+void Generator::make_folder(const fs::path& folder) {
+  const auto first_new = std::ssize(new_folders_);
+  std::error_code ignored;
+  for (fs::path path = fs::absolute(folder); !fs::exists(path, ignored) && path.has_relative_path();
+       path = path.parent_path()) {
+    new_folders_.insert(new_folders_.begin() + first_new, path);
+  }
+  prepare_folder(folder);
+  folders_.push_back(folder);
+}
+
+void Generator::make_folders() {
+  make_folder(data_.folder);
+  for (const SplitSpec* split : {&data_.train, &data_.valid}) {
+    make_folder(data_.folder / split->name);
+    if (data_.format->name == "tfrecord" && split->files > 0)
+      make_folder(index_folder(data_, *split));
+    for (std::int64_t index = 0; split->subfolders > 1 && index < split->subfolders; ++index) {
+      make_folder(data_.folder / split->name / subfolder_name(*split, index));
+    }
+  }
+}
+
+// Of this host's share only, since the folder may be on its own disk.
+void Generator::check_space() const {
+  const std::int64_t files = data_.train.files + data_.valid.files;
+  const Bytes needed = scale(disk_bytes(data_) * files, hosts_.local_size, job_.size());
+  const Bytes free = free_space(data_.folder);
+  Bytes replaced = 0;
+  for (std::int64_t number = 0; number < files && needed > free + replaced; ++number) {
+    std::error_code error;
+    const auto size = static_cast<Bytes>(fs::file_size(recipe_for(number, {}).path, error));
+    if (error) break;
+    replaced += size;
+  }
+  if (needed <= free + replaced) return;
+  throw StorageError(fmt::format(
+      "{}: not enough free space: {} need about {}, but {} is free. Free some space, choose "
+      "another folder, or lower dataset.num_files_train.",
+      data_.folder.native(), counted(scale(files, hosts_.local_size, job_.size()), "file"),
+      format_bytes(needed), format_bytes(free)));
+}
+
+Bytes Generator::write_share(Log& log) const {
+  const std::int64_t files = data_.train.files + data_.valid.files;
+  const std::int64_t share = divide_up(std::max<std::int64_t>(files - job_.rank(), 0), job_.size());
+  // Twice the cores, since a thread waits while its file is synced.
+  const int threads = std::clamp(2 * cores().usable / hosts_.local_size, 2, 16);
+  std::mutex mutex;
+  SampleShapes shapes(data_);
+  std::int64_t next = 0;
+  std::atomic<bool> has_failed = false;
+  std::atomic<std::int64_t> done = 0;
+  std::atomic<Bytes> bytes = 0;
+  const auto take = [&]() -> std::optional<FileRecipe> {
+    const std::scoped_lock lock(mutex);
+    for (; next < files && next % job_.size() != job_.rank(); ++next) shapes.next_bytes();
+    if (next >= files || has_failed) return std::nullopt;
+    return recipe_for(next++, shapes.next());
+  };
+  const auto work = [&](std::int64_t /*thread*/) {
+    try {
+      Pending pending(data_.folder);
+      for (; const auto recipe = take(); ++done) bytes += pending.write(*data_.format, *recipe);
+      pending.publish();
+    } catch (...) {
+      has_failed = true;
+      throw;
+    }
+  };
+  log.begin_progress();
+  parallel_for(std::min<std::int64_t>(threads, share), threads, work, [&] {
+    if (done > 0) log.progress("Generating", "file", scale(done, files, share), files);
+  });
+  return bytes;
+}
+
+Bytes Generator::write(Log& log) {
+  together(job_, [&] {
+    if (!hosts_.is_leader()) return;
+    make_folders();
+    check_space();
+  });
+  Bytes mine = 0;
+  together(job_, [&] { mine = write_share(log); });
+  for (const fs::path& folder : folders_) sync_folder(folder);
+  const std::vector<Bytes> all = gather_values(job_, mine);
+  return std::reduce(all.begin(), all.end());
+}
+
+void Generator::remove() {
+  together(job_, [&] {
+    const auto remove_file = [](const std::string& path) {
+      if (unlink(path.c_str()) != 0 && errno != ENOENT) throw_system_error(path, "remove");
+    };
+    for (std::int64_t number = job_.rank(); number < data_.train.files + data_.valid.files;
+         number += job_.size()) {
+      const FileRecipe recipe = recipe_for(number, {});
+      remove_file(recipe.path);
+      if (!recipe.index_path.empty()) remove_file(recipe.index_path);
+      for (const std::string& suffix : data_.format->sidecars) remove_file(recipe.path + suffix);
+    }
+  });
+  for (const fs::path& folder : std::views::reverse(new_folders_)) rmdir(folder.c_str());
+}
+
+}  // namespace stoker::dlio

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "comm/collective.h"
+#include "dlio/log.h"
+#include "dlio/workload.h"
+
+namespace stoker::dlio {
+
+// Writes a data set with all ranks, and can take it away again. Its arguments must outlive it.
+// Every rank makes the same calls, which throw JobError.
+class Generator {
+ public:
+  Generator(const DataSpec& data, std::int64_t seed, Communicator& job, const Hosts& hosts)
+      : data_(data), seed_(seed), job_(job), hosts_(hosts) {}
+
+  // Checks the free space first. A file takes its name only when it is whole and synced. Its
+  // contents depend on the seed and its number, not on the ranks. Returns the bytes of all ranks.
+  Bytes write(Log& log);
+
+  // Removes the files that write() made, and the folders that it made if they are empty then.
+  void remove();
+
+ private:
+  [[nodiscard]] FileRecipe recipe_for(std::int64_t number, Shape shape) const;
+  void make_folder(const std::filesystem::path& folder);
+  void make_folders();
+  void check_space() const;
+  Bytes write_share(Log& log) const;
+
+  const DataSpec& data_;
+  std::int64_t seed_;
+  Communicator& job_;
+  const Hosts& hosts_;
+  std::vector<std::filesystem::path> folders_;
+  std::vector<std::filesystem::path> new_folders_;  // parents first
+};
+
+}  // namespace stoker::dlio

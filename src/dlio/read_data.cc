@@ -1,0 +1,254 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "dlio/read_workload.h"
+
+namespace stoker::dlio {
+namespace {
+
+void read_storage(Keys& keys, DataSpec& data) {
+  const std::string folder = keys.text("dataset.data_folder", "./data/");
+  const std::string root = keys.text("storage.storage_root", "./");
+  if (folder.empty()) keys.refuse("dataset.data_folder", "a path");
+  data.folder = (std::filesystem::path(root) / folder).lexically_normal();
+  const std::string type = keys.choice("storage.storage_type", "local_fs",
+                                       {"local_fs", "parallel_fs", "local", "s3", "aistore"});
+  data.is_remote =
+      type == "s3" || type == "aistore" || (root + folder).find("://") != std::string::npos;
+  for (const char* option : {"access_key_id", "secret_access_key", "endpoint_url", "region",
+                             "s3_force_path_style", "s3_max_attempts"}) {
+    keys.find(fmt::format("storage.storage_options.{}", option));
+  }
+  keys.ignore("storage.storage_library", "Stoker reads storage by itself");
+}
+
+void read_record(Keys& keys, DataSpec& data) {
+  const bool is_image = data.format->name == "jpeg" || data.format->name == "png";
+  DType& dtype = data.writing.dtype;
+  dtype =
+      parse_dtype(keys.text("dataset.record_element_type", "uint8"), "dataset.record_element_type");
+  if (dtype == DType::kBFloat16) keys.refuse("dataset.record_element_type", "a type of numpy's");
+  if (is_image && dtype != DType::kUInt8)
+    keys.refuse("dataset.record_element_type", "uint8 for images");
+  keys.integer("dataset.record_element_bytes", 1);  // follows from the type, in DLIO too
+
+  data.record_bytes = keys.number("dataset.record_length_bytes", 65536, 1);
+  data.record_deviation = keys.number("dataset.record_length_bytes_stdev", 0);
+  data.record_dims = keys.integers("dataset.record_dims", 1);
+  if (!data.record_dims.empty()) {
+    if (data.record_deviation > 0)
+      keys.refuse("dataset.record_length_bytes_stdev", "0 when record_dims gives the shape");
+    data.record_bytes = static_cast<double>(element_count(data.record_dims) * size_of(dtype));
+  }
+  data.resized_bytes = static_cast<Bytes>(keys.number("dataset.record_length_bytes_resize", 0));
+  const DType handed = parse_dtype(keys.text("reader.transformed_record_element_type", "uint8"),
+                                   "reader.transformed_record_element_type");
+  if (const Shape dims = keys.integers("reader.transformed_record_dims", 1); !dims.empty()) {
+    data.resized_bytes = element_count(dims) * size_of(handed);
+  }
+}
+
+void read_compression(Keys& keys, bool is_generated, DataSpec& data) {
+  WriteSettings& writing = data.writing;
+  writing.compression =
+      keys.choice("dataset.compression", "none",
+                  {"none", "gzip", "lzf", "bz2", "zip", "xz", "snappy", "lz4", "zstd"});
+  writing.compression_level = static_cast<int>(keys.integer("dataset.compression_level", 4, 0, 9));
+  const std::vector<std::string>& known = data.format->compressions;
+  if (writing.compression == "none" || std::ranges::count(known, writing.compression) > 0) return;
+  if (is_generated) {
+    keys.warn(fmt::format(
+        "dataset.compression is ignored: {} files are written uncompressed, since they take {}.",
+        data.format->name,
+        known.empty() ? "no compression" : fmt::format("only {}", fmt::join(known, ", "))));
+  }
+  writing.compression = "none";
+}
+
+void read_hdf5(Keys& keys, DataSpec& data) {
+  WriteSettings& writing = data.writing;
+  const std::size_t axes = 1 + (data.record_dims.empty() ? 2 : data.record_dims.size());
+  const auto dims = [&](const std::string& key) {
+    Shape shape = keys.integers(key, 1);
+    if (shape.size() + 1 == axes) shape.insert(shape.begin(), 1);
+    if (!shape.empty() && shape.size() != axes)
+      keys.refuse(key, fmt::format("{} sizes: the samples', then those of a sample", axes));
+    return shape;
+  };
+  writing.hdf5_chunk = dims("dataset.hdf5.chunk_dims");
+  writing.hdf5_most_shape = dims("dataset.hdf5.max_shape");
+  writing.hdf5_datasets = keys.integer("dataset.hdf5.num_dset_per_record", 1, 1, 65536);
+  const Bytes chunk_bytes = keys.integer("dataset.chunk_size", 0);
+  if (keys.flag("dataset.enable_chunking", false) && writing.hdf5_chunk.empty()) {
+    const double values = (chunk_bytes > 0 ? static_cast<double>(chunk_bytes) : data.record_bytes) /
+                          static_cast<double>(size_of(writing.dtype));
+    writing.hdf5_chunk.assign(
+        axes, std::max<std::int64_t>(
+                  1, std::llround(std::pow(values, 1.0 / static_cast<double>(axes - 1)))));
+    writing.hdf5_chunk.front() = 1;
+  }
+}
+
+GeneratedColumn read_column(Keys keys) {
+  using Kind = GeneratedColumn::Kind;
+  GeneratedColumn column{.name = keys.text("name", "data"),
+                         .size = keys.integer("size", 1, 1, 256 * kMiB),
+                         .is_read = keys.flag("read", true)};
+  const std::string dtype = keys.text("dtype", "float32");
+  if (dtype == "string" || dtype == "binary") {
+    column.kind = dtype == "string" ? Kind::kText : Kind::kBinary;
+    column.dtype = DType::kUInt8;
+    if (dtype == "string" && keys.find("size") == nullptr) column.size = 12;
+  } else if (dtype != "list") {
+    column.dtype =
+        parse_dtype(dtype, fmt::format("the dtype of the Parquet column \"{}\"", column.name));
+    if (column.dtype == DType::kBFloat16) keys.refuse("dtype", "a type that Parquet has");
+  }
+  keys.refuse_unknown();
+  return column;
+}
+
+void read_parquet(Keys& keys, DataSpec& data) {
+  const std::string key = "dataset.parquet.columns";
+  std::vector<GeneratedColumn>& columns = data.writing.parquet_columns;
+  if (const Settings* list = keys.find(key)) {
+    std::set<std::string> names;
+    for (const Settings& item : *list) {
+      if (!list->is_array() || !(item.is_object() || item.is_string()))
+        keys.refuse(key, "a list of {name, dtype, size, read}");
+      const Settings entry = item.is_string() ? Settings{{"name", item}} : item;
+      columns.push_back(
+          read_column(keys.within(entry, fmt::format("{}[{}]", key, columns.size()))));
+      if (!names.insert(columns.back().name).second)
+        throw ConfigError(
+            fmt::format("{} has \"{}\" twice. Rename one.", key, columns.back().name));
+    }
+    if (!columns.empty() && std::ranges::none_of(columns, &GeneratedColumn::is_read))
+      throw ConfigError(key + " reads no column. Give one \"read: true\".");
+  }
+  if (data.format->has_records()) columns.clear();
+  data.writing.parquet_group_rows = keys.integer("dataset.parquet.row_group_size", 1024, 1);
+  if (keys.choice("dataset.parquet.read_mode", "row_group",
+                  {"default", "row_group", "column_filter"}) != "row_group") {
+    keys.ignore("dataset.parquet.read_mode", "the wanted columns are read row group by row group");
+  }
+  keys.integer("dataset.parquet.generation_batch_size", 0);  // only bounds DLIO's memory
+  keys.ignore("dataset.parquet.partition_by", "the files are not partitioned");
+  keys.ignore("dataset.parquet.use_s3dlio_gen", "Stoker generates the files by itself");
+}
+
+}  // namespace
+
+void read_data(Keys& keys, Workload& workload) {
+  constexpr std::int64_t kMostFiles = std::int64_t{1} << 40U;
+  DataSpec& data = workload.data;
+  read_storage(keys, data);
+  data.format =
+      &format_named(lower_case(keys.text("dataset.format", "tfrecord")), "dataset.format");
+  data.prefix = keys.text("dataset.file_prefix", "img");
+  if (data.prefix.find('/') != std::string::npos || data.prefix.starts_with('.'))
+    keys.refuse("dataset.file_prefix", "the start of a visible file's name");
+  const auto read_split = [&](const char* name, const std::string& suffix, std::int64_t files) {
+    const std::string key = "dataset.num_files_" + suffix;
+    return SplitSpec{.name = name,
+                     .count_key = key,
+                     .files = keys.integer(key, files, 0, kMostFiles),
+                     .subfolders = keys.integer("dataset.num_subfolders_" + suffix, 0, 0, 1000000)};
+  };
+  data.train = read_split("train", "train", 8);
+  data.valid = read_split("valid", "eval", 0);
+  data.samples_per_file = keys.integer("dataset.num_samples_per_file", 1, 1);
+  data.keeps_files = keys.flag("dataset.keep_files", true);
+  keys.integer("dataset.generation_buffer_size", 0);  // only bounds DLIO's memory
+  read_record(keys, data);
+  read_compression(keys, workload.generates, data);
+  read_hdf5(keys, data);
+  read_parquet(keys, data);
+  const double samples = static_cast<double>(data.train.files + data.valid.files) *
+                         static_cast<double>(data.samples_per_file);
+  if (samples * (data.record_bytes + data.record_deviation) > static_cast<double>(kMostBytes) / 8) {
+    throw ConfigError(
+        "the data set would exceed 100 PiB. Lower its files, samples or record length.");
+  }
+}
+
+void read_reader(Keys& keys, const std::string& framework, Workload& workload) {
+  ReaderSpec& reader = workload.reader;
+  const std::string loader =
+      keys.choice("reader.data_loader", framework,
+                  {"tensorflow", "pytorch", "dali", "native_dali", "synthetic", "custom"});
+  if (loader != framework && (loader == "pytorch" || loader == "tensorflow")) {
+    keys.refuse("reader.data_loader",
+                fmt::format("left out or {0}, since the framework is {0}", framework));
+  }
+  reader.is_indexed =
+      loader == "pytorch" || loader == "dali" || (loader == "custom" && framework == "pytorch");
+  reader.is_synthetic = loader == "synthetic" || workload.data.format->name == "synthetic";
+  if (loader.ends_with("dali") || loader == "custom") {
+    keys.warn(
+        fmt::format("reader.data_loader is {}, which is not used: Stoker reads the files by "
+                    "itself, in the pattern of {}'s loader.",
+                    loader, reader.is_indexed ? "PyTorch" : "TensorFlow"));
+  }
+  workload.data.train.batch_size = keys.integer("reader.batch_size", 1, 1, kGiB);
+  workload.data.valid.batch_size = keys.integer("reader.batch_size_eval", 1, 1, kGiB);
+
+  const std::int64_t threads = keys.integer("reader.read_threads", 1, 0, 1024);
+  reader.threads = static_cast<int>(std::max<std::int64_t>(threads, 1));
+  reader.prefetch = keys.integer("reader.prefetch_size", 2, 0, 65536);
+  // Each of PyTorch's workers keeps its own share ahead.
+  if (reader.is_indexed)
+    reader.prefetch =
+        reader.prefetch == 0 ? 2 * threads : round_up(reader.prefetch, reader.threads);
+  if (threads == 0) reader.prefetch = 0;
+  if (const Bytes transfer = keys.integer("reader.transfer_size", 0, 0, kGiB); transfer > 0)
+    reader.settings.transfer = transfer;
+  reader.settings.check_crc = keys.flag("reader.check_crc", true);
+
+  const auto shuffle = [&](const std::string& key) {
+    const std::string word = keys.choice(key, "off", {"off", "seed", "random"});
+    if (word == "off") return ReaderSpec::Shuffle::kOff;
+    return word == "seed" ? ReaderSpec::Shuffle::kSeeded : ReaderSpec::Shuffle::kRandom;
+  };
+  reader.file_shuffle = shuffle("reader.file_shuffle");
+  reader.sample_shuffle = shuffle("reader.sample_shuffle");
+  reader.shuffle_size = keys.integer("reader.shuffle_size", 1024);
+  reader.holds_files =
+      keys.choice("reader.read_type", "on_demand", {"on_demand", "memory"}) == "memory";
+  reader.is_direct = keys.flag("reader.odirect", false);
+  reader.evicts = keys.flag("reader.evict_cache", false);
+  reader.preprocess_time = read_durations(keys, "reader.preprocess_time");
+  if (workload.data.format->name == "tfrecord" && !reader.preprocess_time.is_zero()) {
+    keys.ignore("reader.preprocess_time", "as in DLIO, it does not apply to TFRecord");
+    reader.preprocess_time = {};
+  }
+  if (!workload.data.format->has_records()) {
+    keys.ignore("reader.transfer_size", "Parquet is read a page at a time");
+    if (reader.sample_shuffle != ReaderSpec::Shuffle::kOff) {
+      keys.warn(
+          "reader.sample_shuffle permutes Parquet's row groups and mixes shuffle_size rows: single "
+          "rows cannot be read.");
+    }
+  }
+
+  // These two have no effect in DLIO either, unless with DALI.
+  keys.flag("reader.dont_use_mmap", false);
+  keys.choice("reader.file_access", "multi", {"multi", "shared", "collective"});
+  if (keys.integer("reader.computation_threads", 1) > 1)
+    keys.ignore("reader.computation_threads", "the read_threads parse what they read");
+  if (keys.flag("reader.pin_memory", false))
+    keys.ignore("reader.pin_memory", "the emulated accelerator takes batches from ordinary memory");
+  keys.ignore("reader.multiprocessing_context", "the readers are threads");
+  keys.ignore("reader.reader_classname",
+              "Python plug-ins are not run, so Stoker's own reader of dataset.format is used");
+  keys.ignore("reader.data_loader_classname",
+              "Python plug-ins are not run, so Stoker's own loader is used");
+  keys.ignore("reader.data_loader_sampler", "reader.data_loader decides how samples are picked");
+}
+
+}  // namespace stoker::dlio

@@ -1,0 +1,272 @@
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/csv/csv_lines.h"
+#include "formats/known_formats.h"
+
+// With a header, each column has its name. Without one, each line is a vector, "x".
+namespace stoker {
+namespace {
+
+using csv::Fields;
+using csv::Lines;
+
+template <typename T>
+std::optional<T> parse_number(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('+')) text.remove_prefix(1);
+  T value{};
+  const auto [end, status] = std::from_chars(text.begin(), text.end(), value);
+  if (status != std::errc{} || end != text.end()) return std::nullopt;
+  return value;
+}
+
+template <typename T>
+bool append_number(std::string_view text, std::string& values) {
+  const auto value = parse_number<T>(text);
+  if (value) append_values<T>(values, *value);
+  return value.has_value();
+}
+
+std::string in_quotes(std::string_view field) { return fmt::format("\"{}\"", field.substr(0, 40)); }
+
+// What the first line says of the rest.
+struct Heading {
+  char separator = ',';
+  std::int64_t fields = 0;
+  std::vector<std::string> names;  // none if the lines are vectors
+  bool is_data = false;            // the first line is no header
+  bool has_index = false;          // as pandas writes an array: ",0,1,2", then numbered lines
+};
+
+Heading read_heading(std::string_view line) {
+  Heading heading{.separator = csv::guess_separator(line), .has_index = true};
+  bool has_text = false;
+  Fields fields(line, heading.separator);
+  for (; const auto field = fields.next(); ++heading.fields) {
+    has_text = has_text || (!trim(*field).empty() && !parse_number<double>(*field));
+    heading.has_index =
+        heading.has_index &&
+        (heading.fields == 0 ? field->empty() : parse_integer(*field) == heading.fields - 1);
+  }
+  heading.is_data = !has_text && !heading.has_index;
+  for (Fields names(line, heading.separator);
+       has_text && std::ssize(heading.names) < heading.fields;) {
+    const std::string_view name = trim(names.next().value_or(""));
+    heading.names.push_back(name.empty() ? fmt::format("column_{}", heading.names.size())
+                                         : std::string(name));
+  }
+  return heading;
+}
+
+class CsvReader final : public RecordReader {
+ public:
+  explicit CsvReader(const RecordFile& file)
+      : file_(file), lines_(file), first_line_(lines_.next()) {
+    if (first_line_) heading_ = read_heading(*first_line_);
+    if (!heading_.is_data) first_line_.reset();
+  }
+
+  FileLayout survey() {
+    FileLayout layout;
+    for (const std::string& name : heading_.names) {
+      if (std::ranges::count(layout.arrays, name, &StoredArray::name) > 0) {
+        throw DataError(fmt::format("{}: two columns are named {}. Rename one.", lines_.place(),
+                                    in_quotes(name)));
+      }
+      layout.arrays.push_back(
+          {.name = name, .dtype = DType::kInt64, .mean_values = 0, .is_inferred = true});
+    }
+    if (is_vectors())
+      layout.arrays = {
+          {.name = "x", .dtype = DType::kInt64, .shape = {vector_size()}, .is_inferred = true}};
+    bool has_only_bytes = true;
+    Bytes longest = 0;
+    const auto infer = [&](std::int64_t index, std::string_view field) {
+      StoredArray& array = layout.arrays[is_vectors() ? 0 : index];
+      if (!is_vectors()) array.mean_values += std::ssize(field);
+      if (array.is_bytes || parse_number<std::uint8_t>(field) ||
+          (!is_vectors() && trim(field).empty()))
+        return;
+      has_only_bytes = false;
+      if (parse_number<std::int64_t>(field)) return;
+      array.dtype = DType::kFloat64;
+      if (parse_number<double>(field)) return;
+      if (is_vectors()) refuse_field(index, field, "a number");
+      array.is_bytes = true;
+      array.first_text = fmt::format("row {} has {}", row_, in_quotes(field));
+    };
+    for (; const auto line = next_line(); ++row_) {
+      each_field(*line, infer);
+      longest = std::max(longest, std::ssize(*line));
+    }
+    for (StoredArray& array : layout.arrays) {
+      array.rows = row_;
+      array.mean_values = array.is_bytes ? divide_up(array.mean_values, row_) : -1;
+      if (array.is_bytes) array.shape = {array.mean_values};
+      if (array.is_bytes || (is_vectors() && has_only_bytes && file_.is_dlio()))
+        array.dtype = DType::kUInt8;
+    }
+    layout.reader_bytes =
+        file_.stream_bytes(3 * longest) + (lines_.is_compressed() ? 16 * kMiB : 0);
+    return layout;
+  }
+
+  void read(Range rows, std::span<SampleSink* const> sinks) override {
+    std::vector<std::vector<SampleSink*>> by_field(heading_.names.size());
+    for (SampleSink* sink : sinks) {
+      const auto name = std::ranges::find(heading_.names, sink->column());
+      if (name != heading_.names.end()) {
+        by_field[name - heading_.names.begin()].push_back(sink);
+      } else if (!is_vectors()) {
+        file_.refuse_missing(sink->column());
+      }
+    }
+    for (; row_ < rows.end(); ++row_) {
+      const std::optional<std::string_view> line = next_line();
+      if (!line) file_.check_has_rows(row_, rows);
+      if (!line || row_ < rows.first) continue;
+      if (is_vectors()) {
+        for (SampleSink* sink : sinks) put_vector(*line, *sink);
+        continue;
+      }
+      each_field(*line, [&](std::int64_t index, std::string_view field) {
+        for (SampleSink* sink : by_field[index]) put_field(index, field, *sink);
+      });
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_vectors() const { return heading_.names.empty(); }
+  [[nodiscard]] std::int64_t vector_size() const {
+    return heading_.fields - (heading_.has_index ? 1 : 0);
+  }
+
+  std::optional<std::string_view> next_line() {
+    return first_line_ ? std::exchange(first_line_, std::nullopt) : lines_.next();
+  }
+
+  template <typename Visit>
+  void each_field(std::string_view line, const Visit& visit) const {
+    std::int64_t index = 0;
+    for (Fields fields(line, heading_.separator); const auto field = fields.next(); ++index) {
+      if (index < heading_.fields && (index > 0 || !heading_.has_index)) visit(index, *field);
+    }
+    if (index == heading_.fields) return;
+    throw DataError(fmt::format("{}: it has {}, but the first line has {}. Correct the line.",
+                                lines_.place(), counted(index, "field"),
+                                format_count(heading_.fields)));
+  }
+
+  [[noreturn]] void refuse_field(std::int64_t index, std::string_view field,
+                                 std::string_view wanted) const {
+    throw DataError(fmt::format("{}: field {} is {}, not {}. Correct the line.", lines_.place(),
+                                index + 1, in_quotes(field), wanted));
+  }
+
+  void parse(std::int64_t index, std::string_view field, DType dtype) {
+    if (dtype == DType::kUInt8 && append_number<std::uint8_t>(field, values_)) return;
+    if (dtype == DType::kInt64 && append_number<std::int64_t>(field, values_)) return;
+    if (dtype == DType::kFloat64 && append_number<double>(field, values_)) return;
+    refuse_field(index, field, name_of(dtype));
+  }
+
+  void flush(SampleSink& sink) {
+    sink.append(bytes_of(values_));
+    values_.clear();
+  }
+
+  void put_vector(std::string_view line, SampleSink& sink) {
+    const DType dtype = sink.parsed_dtype().value_or(DType::kUInt8);
+    sink.begin(dtype, std::array{vector_size()}, 1);
+    each_field(line, [&](std::int64_t index, std::string_view field) {
+      parse(index, field, dtype);
+      if (std::ssize(values_) >= 16 * kKiB) flush(sink);
+    });
+    flush(sink);
+  }
+
+  void put_field(std::int64_t index, std::string_view field, SampleSink& sink) {
+    const std::optional<DType> dtype = sink.parsed_dtype();
+    if (!dtype) {
+      sink.begin(DType::kUInt8, std::array{std::ssize(field)}, 1);
+      sink.append(bytes_of(field));
+    } else if (trim(field).empty()) {
+      sink.put_null();
+    } else {
+      parse(index, field, *dtype);
+      sink.begin(*dtype, {}, 1);
+      flush(sink);
+    }
+  }
+
+  const RecordFile& file_;
+  Lines lines_;
+  std::optional<std::string_view> first_line_;  // while it waits to be read as data
+  Heading heading_;
+  std::int64_t row_ = 0;
+  std::string values_;
+};
+
+// A line for each sample, with its bytes in decimal.
+void write_lines(const FileRecipe& recipe, Output& out) {
+  const Noise noise = recipe.noise(DType::kUInt8);
+  const Bytes size = recipe.sample_bytes();
+  std::array<std::byte, 4 * kKiB> values{};
+  std::array<char, 4 * values.size()> text{};
+  for (Bytes done = 0, column = 0; done < recipe.samples * size; done += std::ssize(values)) {
+    const auto piece =
+        std::span(values).first(std::min(std::ssize(values), (recipe.samples * size) - done));
+    noise.fill(done, piece);
+    char* next = text.data();
+    for (const std::byte value : piece) {
+      next = std::to_chars(next, next + 3, static_cast<int>(value)).ptr;
+      column = column + 1 == size ? 0 : column + 1;
+      *next++ = column == 0 ? '\n' : ',';
+    }
+    out.write(std::string_view(text.data(), next));
+  }
+}
+
+void write(const FileRecipe& recipe, const CreateFile& create) {
+  Output& file = create(recipe.path);
+  const std::string& compression = recipe.settings.compression;
+  const int level = recipe.settings.compression_level;
+  if (compression == "none") {
+    write_lines(recipe, file);
+  } else if (compression == "zip") {
+    ZipWriter zip(file);
+    zip.begin(std::filesystem::path(recipe.path).filename(), std::nullopt, level);
+    write_lines(recipe, zip);
+    zip.end();
+    zip.finish();
+  } else {
+    Codec codec = Codec::kGzip;
+    if (compression != "gzip") codec = compression == "xz" ? Codec::kXz : Codec::kBzip2;
+    Compressor compressor(codec, std::max(level, 1), file);
+    write_lines(recipe, compressor);
+    compressor.finish();
+  }
+}
+
+}  // namespace
+
+Format csv_format() {
+  return {.name = "csv",
+          .title = "CSV",
+          .extensions = {".csv", ".tsv"},
+          .sample_column = "x",
+          .survey = [](const RecordFile& file) { return CsvReader(file).survey(); },
+          .open = open_reader<CsvReader>,
+          .held_bytes = [](Bytes sample_bytes, std::int64_t) { return 10 * sample_bytes; },
+          .write = write,
+          .compressions = {"gzip", "bz2", "xz", "zip"}};
+}
+
+}  // namespace stoker

@@ -1,0 +1,112 @@
+#include "formats/csv/csv_lines.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace stoker::csv {
+namespace {
+
+constexpr auto kNone = std::string_view::npos;
+
+// A quote opens a string only at the start of a field: 5" is five inches.
+std::size_t find_line_end(std::string_view text) {
+  for (std::size_t at = 0;;) {
+    const std::size_t feed = text.find('\n', at);
+    const std::size_t end = std::min(feed, text.substr(0, feed).find('\r', at));
+    const std::size_t quote = text.substr(0, end).find('"', at);
+    if (quote == kNone) return end;
+    const bool opens = quote == 0 || std::string_view(",;\t\"").find(text[quote - 1]) != kNone;
+    at = opens ? text.find('"', quote + 1) : quote;
+    if (at == kNone) return kNone;
+    ++at;
+  }
+}
+
+}  // namespace
+
+Lines::Lines(const RecordFile& file)
+    : file_(file), readable_(file.open()), stream_(file.stream(*readable_)) {
+  const ByteView start = stream_.peek(kSignatureBytes);
+  if (const auto codec = codec_of(start)) {
+    stream_ = file.stream(decompress(*codec, std::move(stream_)));
+    is_compressed_ = true;
+  } else if (text_of(start).starts_with(zip::kLocalHeader)) {
+    const ZipReader& zip = zip_.emplace(*readable_, file.info);
+    if (zip.members().size() != 1) {
+      throw DataError(fmt::format("{}: it is an archive of {}, not of one. Unpack it.",
+                                  file.info.path, counted(std::ssize(zip.members()), "file")));
+    }
+    stream_ = file.stream(zip.open(zip.members().front(), file.settings.check_crc,
+                                   file.context.pool, file.settings.transfer));
+    is_compressed_ = true;
+  }
+  const std::string_view text = text_of(stream_.peek(4));
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+      text.substr(0, 4).find('\0') != kNone) {
+    throw DataError(fmt::format("{}: it is UTF-16 or binary, not plain text. Save it as UTF-8.",
+                                file.info.path));
+  }
+  if (text.starts_with("\xef\xbb\xbf")) stream_.skip(3);
+}
+
+std::string Lines::place() const { return fmt::format("{}, line {}", file_.info.path, line_); }
+
+std::optional<std::string_view> Lines::next() {
+  for (Bytes least = 1;;) {
+    line_ = next_line_;
+    const std::string_view text = text_of(stream_.peek(least));
+    if (text.empty()) return std::nullopt;
+    const bool is_all = std::ssize(text) < least;
+    const std::size_t end = find_line_end(text);
+    if (!is_all && (end == kNone || (end + 1 == text.size() && text[end] == '\r'))) {
+      least = 2 * std::ssize(text);
+      if (least > 2 * kMostRecordBytes) throw_damaged(place(), "it is longer than 2 GiB");
+      continue;
+    }
+    if (end == kNone && find_line_end(std::string(text) + '\n') == kNone)
+      throw_damaged(place(), "a quote is never closed");
+    const std::string_view line = text.substr(0, end);
+    stream_.take(end == kNone ? std::ssize(text)
+                              : std::ssize(line) + (text.substr(end).starts_with("\r\n") ? 2 : 1));
+    next_line_ += 1 + (line.find('"') == kNone ? 0 : std::ranges::count(line, '\n'));
+    if (line.find_first_not_of(' ') != kNone) return line;
+    least = 1;
+  }
+}
+
+char guess_separator(std::string_view line) {
+  constexpr std::array kSeparators{',', ';', '\t'};
+  return std::ranges::max(kSeparators, {}, [&](char separator) {
+    std::int64_t count = 0;
+    bool is_quoted = false;
+    for (const char letter : line.substr(0, 64 * kKiB)) {
+      is_quoted = is_quoted != (letter == '"');
+      count += !is_quoted && letter == separator ? 1 : 0;
+    }
+    return count;
+  });
+}
+
+std::optional<std::string_view> Fields::next() {
+  if (is_done_) return std::nullopt;
+  const bool is_quoted = rest_.starts_with('"');
+  unquoted_.clear();
+  while (rest_.starts_with('"')) {
+    const std::size_t close = std::min(rest_.find('"', 1), rest_.size());
+    unquoted_ += rest_.substr(1, close - 1);
+    rest_.remove_prefix(std::min(close + 1, rest_.size()));
+    if (rest_.starts_with('"')) unquoted_ += '"';
+  }
+  const std::size_t end = std::ranges::find(rest_, separator_) - rest_.begin();
+  const std::string_view plain = rest_.substr(0, end);
+  is_done_ = end == rest_.size();
+  rest_.remove_prefix(is_done_ ? end : end + 1);
+  return is_quoted ? std::string_view(unquoted_ += plain) : plain;
+}
+
+}  // namespace stoker::csv

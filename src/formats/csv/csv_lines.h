@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "formats/records/record_file.h"
+#include "streams/zip.h"
+
+// Arrow's CSV reader builds an array for each column, and DLIO's files have millions of columns.
+namespace stoker::csv {
+
+// The lines of a text file that is plain, compressed, or alone in a ZIP archive. Blank lines are
+// passed over, and a line break within quotes ends no line. Throws DataError or StorageError.
+class Lines {
+ public:
+  explicit Lines(const RecordFile& file);
+
+  // Valid until the next call; nothing at the end.
+  std::optional<std::string_view> next();
+
+  // Of the line that next() gave, counting from 1 as an editor does.
+  [[nodiscard]] std::string place() const;
+  [[nodiscard]] bool is_compressed() const { return is_compressed_; }
+
+ private:
+  const RecordFile& file_;
+  std::unique_ptr<ReadableFile> readable_;
+  std::optional<ZipReader> zip_;
+  ByteStream stream_;
+  bool is_compressed_ = false;
+  std::int64_t line_ = 0;
+  std::int64_t next_line_ = 1;
+};
+
+// The commonest of comma, semicolon and tab outside quotes.
+char guess_separator(std::string_view line);
+
+// The fields of a line, without their quotes.
+class Fields {
+ public:
+  Fields(std::string_view line, char separator) : rest_(line), separator_(separator) {}
+
+  // Valid until the next call; nothing after the last.
+  std::optional<std::string_view> next();
+
+ private:
+  std::string_view rest_;
+  char separator_;
+  bool is_done_ = false;
+  std::string unquoted_;
+};
+
+}  // namespace stoker::csv

@@ -1,0 +1,94 @@
+#include "formats/format.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/known_formats.h"
+
+namespace stoker {
+namespace {
+
+// The first wins a tie.
+const std::vector<Format>& all_formats() {
+  static const std::vector<Format> formats{parquet_file_format(),
+                                           tfrecord_format(),
+                                           npz_format(),
+                                           npy_format(),
+                                           hdf5_format(),
+                                           jpeg_format(),
+                                           png_format(),
+                                           indexed_format("indexed_binary"),
+                                           indexed_format("mmap_indexed_binary"),
+                                           csv_format(),
+                                           synthetic_format()};
+  return formats;
+}
+
+bool has_name_of(const Format& format, const FileInfo& file) {
+  std::string name = lower_case(std::string_view(file.path).substr(file.path.rfind('/') + 1));
+  for (const std::string_view suffix : {".gz", ".bz2", ".xz", ".zip"}) {
+    if (format.has_records() && name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+  }
+  const std::size_t dot = std::min(name.rfind('.'), name.size());
+  const std::string extension = name.substr(dot, name.find('-', dot) - dot);
+  return std::ranges::count(format.extensions, extension) > 0;
+}
+
+bool has_signature_of(const Format& format, const FileSystem& file_system, const FileInfo& file) {
+  std::array<std::byte, 12> start{};
+  if (format.has_signature == nullptr || file.size < 4) return false;
+  file_system.open(file)->read_at(0,
+                                  std::span(start).first(std::min(file.size, std::ssize(start))));
+  return format.has_signature(start);
+}
+
+const Format& commonest_format(const FileSystem& file_system,
+                               const std::vector<Listing>& listings) {
+  constexpr std::int64_t kMostOpened = 16;
+  const std::vector<Format>& formats = all_formats();
+  std::vector<std::int64_t> counts(formats.size());
+  std::int64_t opened = 0;
+  for (const Listing& listing : listings) {
+    for (const FileInfo& file : listing.files) {
+      auto found = std::ranges::find_if(
+          formats, [&](const Format& format) { return has_name_of(format, file); });
+      if (found == formats.end() && !file.path.ends_with(".idx") && ++opened <= kMostOpened) {
+        found = std::ranges::find_if(formats, [&](const Format& format) {
+          return has_signature_of(format, file_system, file);
+        });
+      }
+      if (found != formats.end()) ++counts[found - formats.begin()];
+    }
+  }
+  return formats[std::ranges::max_element(counts) - counts.begin()];
+}
+
+}  // namespace
+
+const Format& format_named(std::string_view name, std::string_view setting) {
+  std::vector<std::string> known;
+  for (const Format& format : all_formats()) {
+    if (format.name == name) return format;
+    known.push_back(format.name);
+  }
+  throw ConfigError(fmt::format("{} is \"{}\", which is not a format that Stoker has. {}", setting,
+                                name, suggest(name, known)));
+}
+
+FoundData find_data(const FileSystem& file_system, std::span<const std::string> patterns,
+                    const Format* format, const Poll& poll) {
+  std::vector<Listing> listings = list_files(file_system, patterns, poll);
+  if (format == nullptr) format = &commonest_format(file_system, listings);
+  const FileFilter filter{.format = format->title, .accepts = [&](const FileInfo& file) {
+                            return has_name_of(*format, file) ||
+                                   has_signature_of(*format, file_system, file);
+                          }};
+  return {.format = format, .found = choose_files(std::move(listings), filter, poll)};
+}
+
+}  // namespace stoker

@@ -1,0 +1,127 @@
+#include "formats/records/record_columns.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace stoker {
+namespace {
+
+using Entries = std::span<const RecordManifest::Entry* const>;
+
+struct Found {
+  const StoredArray& array;
+  const std::string& path;
+};
+
+// A column that only some files have is the data's fault; one that none has is the request's.
+std::vector<Found> find_in_all(const ColumnRequest& request, Entries entries) {
+  std::vector<Found> found;
+  const RecordManifest::Entry* without = nullptr;
+  for (const RecordManifest::Entry* entry : entries) {
+    if (const StoredArray* array = find_array(entry->layout, request.source)) {
+      found.push_back({.array = *array, .path = entry->file.path});
+    } else if (without == nullptr) {
+      without = entry;
+    }
+  }
+  if (without == nullptr) return found;
+  if (found.empty()) {
+    std::vector<std::string> names;
+    for (const StoredArray& array : without->layout.arrays) names.push_back(array.name);
+    throw ConfigError(fmt::format("{}: there is no column \"{}\". {}", without->file.path,
+                                  request.source, suggest(request.source, names)));
+  }
+  // A tf.Example may leave out any feature, so the fill stands in.
+  if (request.fill && found.front().array.may_be_scalar) return found;
+  throw DataError(
+      fmt::format("{}: column \"{}\" is missing, but {} has it. Leave out the file or the column.",
+                  without->file.path, request.source, found.front().path));
+}
+
+void check_is_tensor(const ColumnRequest& request, const Found& found) {
+  const StoredArray& array = found.array;
+  if (!array.other_type.empty()) {
+    throw ConfigError(
+        fmt::format("{}: column \"{}\" is {}, which is no tensor. Name the columns that you need.",
+                    found.path, request.source, array.other_type));
+  }
+  if (!array.first_text.empty() && request.dtype.value_or(DType::kUInt8) != DType::kUInt8) {
+    throw DataError(fmt::format(
+        "{}: column \"{}\" cannot be {}, because {}. Correct it, or drop the dtype to get text.",
+        found.path, request.source, name_of(*request.dtype), array.first_text));
+  }
+}
+
+ColumnType type_of(const StoredArray& array, bool drops_first_axis) {
+  const std::size_t axes = array.shape.size() - (drops_first_axis ? 1 : 0);
+  return {.type = describe(array),
+          .kind = array.is_bytes ? ColumnType::Kind::kBytes : ColumnType::Kind::kNumber,
+          .dtype = array.dtype,
+          .lists = std::vector<ListLevel>(axes - (array.is_bytes ? 1 : 0))};
+}
+
+bool should_drop_first_axis(const ColumnRequest& request, const std::vector<Found>& found) {
+  const StoredArray& first = found.front().array;
+  const bool wants_list = first.is_bytes
+                              ? request.pad && request.shape && request.shape->size() == 2
+                              : request.is_variable() || (request.shape && !request.shape->empty());
+  return !wants_list && std::ranges::all_of(found, [](const Found& one) {
+    return one.array.may_be_scalar && one.array.shape.front() == 1 &&
+           (one.array.is_bytes || one.array.mean_values < 0);
+  });
+}
+
+}  // namespace
+
+const StoredArray* find_array(const FileLayout& layout, std::string_view name) {
+  const auto found = std::ranges::find(layout.arrays, name, &StoredArray::name);
+  return found == layout.arrays.end() ? nullptr : &*found;
+}
+
+std::string describe(const StoredArray& array) {
+  if (!array.other_type.empty()) return array.other_type;
+  if (array.is_bytes) return array.is_inferred ? "text" : "bytes";
+  const std::string_view dtype = name_of(array.dtype);
+  return array.shape.empty() ? std::string(dtype)
+                             : fmt::format("{} {}", dtype, format_shape(array.shape));
+}
+
+RecordColumn resolve_column(ColumnRequest request, Entries entries, bool narrow_to_32_bits) {
+  const std::vector<Found> found = find_in_all(request, entries);
+  for (const Found& one : found) check_is_tensor(request, one);
+  const Found& first = found.front();
+  RecordColumn column{.drops_first_axis = should_drop_first_axis(request, found)};
+  column.type = type_of(first.array, column.drops_first_axis);
+
+  const bool is_promoted =
+      first.array.is_inferred && std::ranges::any_of(found, [](const Found& one) {
+        return one.array.dtype == DType::kFloat64;
+      });
+  if (is_promoted && !first.array.is_bytes) column.type.dtype = DType::kFloat64;
+  bool has_one_shape = true;
+  for (const Found& one : found) {
+    ColumnType other = type_of(one.array, column.drops_first_axis);
+    if (is_promoted) other.dtype = column.type.dtype;
+    check_agreement(request, column.type, first.path, other, one.path);
+    has_one_shape =
+        has_one_shape && one.array.mean_values < 0 && one.array.shape == first.array.shape;
+  }
+  if (!has_one_shape && !request.shape && !request.pad) request.ragged = true;
+  column.layout = resolve_layout(request, column.type, narrow_to_32_bits, [&] {
+    const Shape& shape = first.array.shape;
+    return FirstRow{.lengths = {shape.begin() + (column.drops_first_axis ? 1 : 0), shape.end()},
+                    .place = "row 0 of " + first.path};
+  });
+  // Where a header gives every row's shape, a misfit is refused before the first step.
+  for (const Found& one : found) {
+    if (one.array.mean_values >= 0 || one.array.may_be_scalar) continue;
+    ColumnSink(column, one.path, 0, nullptr).begin(column.type.dtype, one.array.shape, 0);
+  }
+  return column;
+}
+
+}  // namespace stoker

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/source.h"
+#include "formats/records/sample_sink.h"
+#include "streams/byte_stream.h"
+
+// What a format that is read record by record provides, and works with.
+namespace stoker {
+
+struct ReadSettings {
+  bool check_crc = true;
+  Bytes transfer = kDefaultTransfer;  // the size of a request
+  // Whether the files are laid out as DLIO writes them. Default: if they are named so.
+  std::optional<bool> is_dlio;
+  // The samples of a file have one size, as in DLIO's data sets, so any can be found directly.
+  bool has_equal_samples = false;
+};
+
+// One column of one file, as far as its header or first rows tell.
+struct StoredArray {
+  std::string name;
+  std::string other_type;  // if it is no tensor, what it is
+  DType dtype = DType::kUInt8;
+  std::int64_t rows = 0;
+  Shape shape;                    // of the first row
+  std::int64_t mean_values = -1;  // per row; -1 if all have the first row's shape
+  bool is_bytes = false;          // its last axis is a string's bytes
+  bool is_default = true;         // read if no columns are named
+  bool may_be_scalar = false;     // its first axis is dropped if that is 1 in every file
+  bool is_inferred = false;       // from text, so integers are floats if another file's are
+  std::string first_text;         // why inferred values are no numbers: row 3 has "n/a"
+  std::int64_t chunk_rows = 1;    // that are decoded together
+  Bytes reader_bytes = 0;
+};
+
+// A row at which reading can start.
+struct Mark {
+  std::int64_t row = 0;
+  Bytes offset = 0;
+};
+
+// Part of the manifest cache's format.
+struct FileLayout {
+  std::vector<StoredArray> arrays;
+  bool is_seekable = false;  // to any row
+  std::vector<Mark> marks;   // otherwise, beside the first row
+  Bytes reader_bytes = 0;    // beside its arrays'
+  std::string warning;
+};
+
+// Extents are cut to about this size where the format allows.
+inline constexpr Bytes kExtentBytes = 4 * kMiB;
+// Of one record, line or image: they are held whole.
+inline constexpr Bytes kMostRecordBytes = 2 * kGiB;
+
+// One file, and the means to read it. All reads are metered.
+struct RecordFile {
+  [[nodiscard]] std::unique_ptr<ReadableFile> open() const { return open(info); }
+  [[nodiscard]] std::unique_ptr<ReadableFile> open(const FileInfo& file) const;
+  [[nodiscard]] ByteStream stream(std::unique_ptr<Input> input) const;
+  [[nodiscard]] ByteStream stream(const ReadableFile& file) const;  // all of it
+  [[nodiscard]] Bytes stream_bytes(Bytes largest = 0) const;
+
+  // By the settings, or else by a name such as img_07_of_16.npz.
+  [[nodiscard]] bool is_dlio() const;
+
+  // Throw DataError.
+  void check_has_rows(std::int64_t stored, Range wanted) const;
+  [[noreturn]] void refuse_missing(std::string_view column) const;
+
+  const FileSystem& file_system;
+  FileInfo info;
+  ReadSettings settings;
+  ReadContext context;  // whose rows count within the file
+};
+
+// An open file. One thread at a time. The RecordFile outlives it.
+class RecordReader {
+ public:
+  virtual ~RecordReader() = default;
+
+  // Puts `rows` of each sink's column into it, or throws Error. Rows only move forward.
+  virtual void read(Range rows, std::span<SampleSink* const> sinks) = 0;
+};
+
+}  // namespace stoker

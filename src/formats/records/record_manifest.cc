@@ -1,0 +1,143 @@
+#include "formats/records/record_manifest.h"
+
+#include <filesystem>
+#include <utility>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "core/hash.h"
+
+namespace stoker {
+
+// NOLINTBEGIN: the macros expand to code that is not ours
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mark, row, offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredArray, name, other_type, dtype, rows, shape, mean_values,
+                                   is_bytes, is_default, may_be_scalar, is_inferred, first_text,
+                                   chunk_rows, reader_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileLayout, arrays, is_seekable, marks, reader_bytes, warning)
+// NOLINTEND
+
+namespace {
+
+using Entry = RecordManifest::Entry;
+using Json = nlohmann::json;
+
+// Raise it whenever a survey would find something else. Entries of other formats are not found.
+constexpr int kCacheFormat = 1;
+constexpr int kSurveyThreads = 8;
+
+std::uint64_t cache_key(const FoundData& data, const ReadSettings& settings) {
+  const int layout = settings.is_dlio ? static_cast<int>(*settings.is_dlio) : -1;
+  std::uint64_t key =
+      hash_bytes(fmt::format("records {} {} {} {} {}", kCacheFormat, data.format->name, layout,
+                             settings.check_crc, settings.transfer));
+  for (const std::string& pattern : data.found.patterns) {
+    key = hash_bytes(std::filesystem::absolute(pattern).native(), key);
+  }
+  return key;
+}
+
+// Nothing for a file that is too new to be cached.
+std::optional<std::uint64_t> identity_of(const FileInfo& file) {
+  if (!file.cache_tag) return std::nullopt;
+  return hash_bytes(fmt::format("{} {}", file.path, file.size), *file.cache_tag);
+}
+
+// A cache entry is a run of: a file's identity, a size, and that much CBOR.
+std::unordered_map<std::uint64_t, ByteView> index_cache(ByteView cached) {
+  std::unordered_map<std::uint64_t, ByteView> layouts;
+  while (cached.size() >= 16 && load_value<std::uint64_t>(cached, 8) <= cached.size() - 16) {
+    const ByteView layout = cached.subspan(16, load_value<std::uint64_t>(cached, 8));
+    layouts.emplace(load_value<std::uint64_t>(cached), layout);
+    cached = cached.subspan(16 + layout.size());
+  }
+  return layouts;
+}
+
+void store_cache(const CacheFolder& cache, std::uint64_t key, RecordManifest& manifest) {
+  std::string contents;
+  for (const auto& [file, layout] : manifest.entries) {
+    const auto identity = identity_of(file);
+    if (!identity) continue;
+    std::string encoded;
+    Json::to_cbor(layout, encoded);
+    append_values<std::uint64_t>(contents, *identity, encoded.size());
+    contents += encoded;
+  }
+  try {
+    cache.store(key, std::move(contents));
+  } catch (const StorageError& error) {
+    manifest.warnings.push_back(
+        fmt::format("The manifest is not cached, so every start surveys all files. {} Set "
+                    "STOKER_CACHE_DIR to a folder that can be written.",
+                    error.what()));
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const RecordManifest> survey_files(std::shared_ptr<const FileSystem> file_system,
+                                                   FoundData data, const SurveyOptions& options,
+                                                   const Poll& poll) {
+  const std::uint64_t key = cache_key(data, options.settings);
+  RecordManifest manifest{.file_system = std::move(file_system),
+                          .format = data.format,
+                          .settings = options.settings,
+                          .warnings = std::move(data.found.warnings)};
+  const std::string cached = options.cache ? options.cache->load(key).value_or("") : "";
+  const auto layouts = index_cache(bytes_of(cached));
+
+  std::vector<FileInfo>& files = data.found.files;
+  std::vector<Entry> entries(files.size());
+  std::vector<std::string> failures(files.size());
+  std::atomic<bool> has_news = false;
+  const auto pool = std::make_shared<BufferPool>(16 * kMiB);
+  ReadMeters unreported;
+  std::stop_source stop;
+  const auto survey = [&](std::int64_t index) {
+    Entry& entry = entries[index];
+    entry.file = std::move(files[index]);
+    if (const auto known = layouts.find(identity_of(entry.file).value_or(0));
+        known != layouts.end()) {
+      entry.layout = Json::from_cbor(text_of(known->second)).get<FileLayout>();
+      return;
+    }
+    has_news = true;
+    try {
+      entry.layout =
+          data.format->survey({*manifest.file_system,
+                               entry.file,
+                               options.settings,
+                               {.pool = *pool, .meters = unreported, .stop = stop.get_token()}});
+    } catch (const Error& error) {
+      if (!options.keep_going) throw;
+      failures[index] = error.what();
+    }
+  };
+  // A survey may read a whole file, which Ctrl-C must not wait for.
+  parallel_for(std::ssize(entries), kSurveyThreads, survey, [&] {
+    try {
+      if (poll) poll();
+    } catch (...) {
+      stop.request_stop();
+      throw;
+    }
+  });
+
+  bool has_warned = false;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const std::string& warning = entries[i].layout.warning;
+    if (!warning.empty() && !std::exchange(has_warned, true)) manifest.warnings.push_back(warning);
+    if (failures[i].empty()) {
+      manifest.entries.push_back(std::move(entries[i]));
+    } else {
+      manifest.unreadable.push_back(std::move(failures[i]));
+    }
+  }
+  if (options.cache && has_news) store_cache(*options.cache, key, manifest);
+  return std::make_shared<const RecordManifest>(std::move(manifest));
+}
+
+}  // namespace stoker

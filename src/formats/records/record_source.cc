@@ -1,0 +1,221 @@
+#include "formats/records/record_source.h"
+
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "core/text.h"
+#include "formats/records/record_columns.h"
+
+namespace stoker {
+namespace {
+
+using Entry = RecordManifest::Entry;
+
+struct Extent {
+  const Entry* entry;
+  Mark start;
+  Range rows;
+};
+
+bool has_rows(const Entry& entry) {
+  return std::ranges::any_of(entry.layout.arrays,
+                             [](const StoredArray& array) { return array.rows > 0; });
+}
+
+// Of a row as it is delivered, with its lists' offsets.
+Bytes ragged_row_bytes(const StoredArray& array, const Field& field) {
+  const std::span<const std::int64_t> shape = array.shape;
+  std::int64_t lists = 0;
+  for (std::size_t level = 0; level < shape.size(); ++level)
+    lists += element_count(shape.first(level));
+  const std::int64_t values = array.mean_values < 0 ? element_count(shape) : array.mean_values;
+  return (values * size_of(field.dtype)) + (lists * size_of(DType::kInt64));
+}
+
+class RecordSource final : public Source {
+ public:
+  RecordSource(std::shared_ptr<const RecordManifest> manifest,
+               std::span<const Entry* const> entries, const std::vector<ColumnRequest>& requests,
+               bool narrow_to_32_bits)
+      : manifest_(std::move(manifest)), part_{.column_count = static_cast<int>(requests.size())} {
+    for (const ColumnRequest& request : requests) {
+      columns_.push_back(resolve_column(request, entries, narrow_to_32_bits));
+    }
+    for (const Entry* entry : entries) add_extents(*entry);
+    if (extents_.empty()) {
+      throw DataError(fmt::format("{}: column \"{}\" has no rows. Name other columns.",
+                                  entries.front()->file.path, requests.front().source));
+    }
+    for (RecordColumn& column : columns_) {
+      Field& field = column.layout.field;
+      if (field.is_ragged()) {
+        Bytes total = 0;
+        for (const Extent& extent : extents_) total += ragged_bytes(extent, column);
+        field.row_bytes = divide_up(total, rows());
+      }
+      schema_.push_back(field);
+    }
+  }
+
+  [[nodiscard]] const Schema& schema() const override { return schema_; }
+  [[nodiscard]] std::span<const Part> parts() const override { return {&part_, 1}; }
+  [[nodiscard]] std::int64_t extent_count() const override { return std::ssize(extents_); }
+  [[nodiscard]] Range extent_rows(std::int64_t extent) const override {
+    return extents_[extent].rows;
+  }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
+
+  [[nodiscard]] PartCost cost(std::int64_t extent, int /*part*/) const override {
+    const FileLayout& layout = extents_[extent].entry->layout;
+    PartCost cost{.reader_bytes = layout.reader_bytes};
+    for (const RecordColumn& column : columns_) {
+      const StoredArray* array = find_array(layout, column.layout.request.source);
+      cost.reader_bytes += array == nullptr ? 0 : array->reader_bytes;
+      if (column.layout.field.is_ragged())
+        cost.ragged_bytes += ragged_bytes(extents_[extent], column);
+    }
+    return cost;
+  }
+
+  [[nodiscard]] std::unique_ptr<ExtentReader> open(std::int64_t extent,
+                                                   const ReadContext& context) const override {
+    return std::make_unique<Reader>(*this, extents_[extent], context);
+  }
+
+ private:
+  class Reader final : public ExtentReader {
+   public:
+    Reader(const RecordSource& source, const Extent& extent, const ReadContext& context)
+        : source_(source),
+          start_(extent.start),
+          file_{*source.manifest_->file_system, extent.entry->file, source.manifest_->settings,
+                context} {
+      file_.context.end_row += start_.row;
+    }
+
+    void read(int /*part*/, Range rows, std::span<RowSink> outs) override {
+      if (!reader_) reader_ = source_.manifest_->format->open(file_, start_);
+      rows.first += start_.row;
+      std::deque<ColumnSink> sinks;
+      std::vector<SampleSink*> pointers;
+      for (std::size_t i = 0; i < outs.size(); ++i) {
+        pointers.push_back(
+            &sinks.emplace_back(source_.columns_[i], file_.info.path, rows.first, &outs[i]));
+      }
+      reader_->read(rows, pointers);
+      for (const ColumnSink& sink : sinks) {
+        if (sink.whole_rows() != rows.count) throw std::logic_error("a reader left rows out");
+        file_.context.meters.fast_path_values += sink.values();
+      }
+    }
+
+    void close(int /*part*/) override { reader_.reset(); }
+
+   private:
+    const RecordSource& source_;
+    Mark start_;
+    RecordFile file_;
+    std::unique_ptr<RecordReader> reader_;
+  };
+
+  static Bytes ragged_bytes(const Extent& extent, const RecordColumn& column) {
+    const StoredArray* array = find_array(extent.entry->layout, column.layout.request.source);
+    return extent.rows.count *
+           (array == nullptr ? 8 : ragged_row_bytes(*array, column.layout.field));
+  }
+
+  void add_extents(const Entry& entry) {
+    const FileLayout& layout = entry.layout;
+    const StoredArray* first = nullptr;
+    Bytes row_bytes = 1;
+    std::int64_t chunk_rows = 1;
+    for (const RecordColumn& column : columns_) {
+      const StoredArray* array = find_array(layout, column.layout.request.source);
+      if (array == nullptr) continue;
+      if (first == nullptr) first = array;
+      if (array->rows != first->rows) {
+        throw ConfigError(fmt::format(
+            "{}: column \"{}\" has {}, but \"{}\" has {}. Name columns that belong together.",
+            entry.file.path, first->name, counted(first->rows, "row"), array->name,
+            format_count(array->rows)));
+      }
+      row_bytes +=
+          std::max(array->mean_values, element_count(array->shape)) * size_of(array->dtype);
+      chunk_rows = std::max(chunk_rows, array->chunk_rows);
+    }
+    const std::int64_t count = (first == nullptr ? layout.arrays.front() : *first).rows;
+    std::vector<Mark> marks = layout.marks;
+    marks.insert(marks.begin(), Mark{});
+    const std::int64_t step = round_up(divide_up(kExtentBytes, row_bytes), chunk_rows);
+    for (std::int64_t row = step; layout.is_seekable && row < count; row += step)
+      marks.push_back({.row = row});
+    for (std::size_t i = 0; count > 0 && i < marks.size(); ++i) {
+      const std::int64_t end = i + 1 < marks.size() ? marks[i + 1].row : count;
+      extents_.push_back({.entry = &entry,
+                          .start = marks[i],
+                          .rows = {.first = rows(), .count = end - marks[i].row}});
+    }
+    const std::string name = std::filesystem::path(entry.file.path).filename();
+    fingerprint_ = hash_bytes(
+        fmt::format("{}/{}/{}/{}", name, entry.file.size, count, layout.is_seekable ? step : 0),
+        fingerprint_);
+  }
+
+  std::shared_ptr<const RecordManifest> manifest_;
+  Part part_;
+  std::vector<RecordColumn> columns_;
+  std::vector<Extent> extents_;
+  Schema schema_;
+  std::uint64_t fingerprint_ = 0;
+};
+
+// "All columns" are the first file's, so others that later files add deserve a word.
+std::vector<ColumnRequest> default_columns(std::span<const Entry* const> entries,
+                                           std::vector<std::string>& warnings) {
+  const Entry& first = *entries.front();
+  std::vector<ColumnRequest> requests;
+  for (const StoredArray& array : first.layout.arrays) {
+    if (array.is_default) requests.push_back({.name = array.name, .source = array.name});
+  }
+  for (const Entry* entry : entries) {
+    for (const StoredArray& array : entry->layout.arrays) {
+      if (!array.is_default || find_array(first.layout, array.name) != nullptr) continue;
+      warnings.push_back(fmt::format("Column \"{}\" of {} is not read, because {} lacks it.",
+                                     array.name, entry->file.path, first.file.path));
+      return requests;
+    }
+  }
+  return requests;
+}
+
+}  // namespace
+
+std::shared_ptr<const Source> open_source(const std::shared_ptr<const RecordManifest>& manifest,
+                                          const ColumnSelection& selection,
+                                          std::vector<std::string>& warnings) {
+  std::vector<const Entry*> entries;
+  std::vector<std::string> empty;
+  for (const Entry& entry : manifest->entries) {
+    if (has_rows(entry)) {
+      entries.push_back(&entry);
+    } else {
+      empty.push_back(entry.file.path);
+    }
+  }
+  if (entries.empty()) {
+    throw DataError(
+        fmt::format("there are no rows in {}. Check the path or pattern.", quoted_list(empty)));
+  }
+  warnings.insert(warnings.end(), manifest->warnings.begin(), manifest->warnings.end());
+  return std::make_shared<RecordSource>(
+      manifest, entries,
+      selection.columns ? *selection.columns : default_columns(entries, warnings),
+      selection.narrow_to_32_bits);
+}
+
+}  // namespace stoker

@@ -1,0 +1,92 @@
+#include "formats/tfrecord/record_stream.h"
+
+#include <fmt/format.h>
+
+#include "streams/compression.h"
+#include "streams/crc.h"
+
+namespace stoker::tfrecord {
+
+std::string encode_header(Bytes length) {
+  std::string header;
+  append_values<std::uint64_t>(header, length);
+  append_values<std::uint32_t>(header, masked(crc32c(bytes_of(header))));
+  return header;
+}
+
+bool is_header(ByteView bytes) {
+  return std::ssize(bytes) >= kHeaderBytes &&
+         masked(crc32c(bytes.first(8))) == load_value<std::uint32_t>(bytes, 8);
+}
+
+RecordStream::RecordStream(const RecordFile& file, Mark start)
+    : file_(file), readable_(file.open()), stream_(file.stream(*readable_)), row_(start.row) {
+  stream_.skip(start.offset);
+  const ByteView first = stream_.peek(kHeaderBytes, kHeaderBytes);
+  if (start.offset > 0 || is_header(first)) return;
+  if (const auto codec = codec_of(first)) {
+    stream_ = file.stream(decompress(*codec, std::move(stream_)));
+    is_compressed_ = true;
+  }
+}
+
+std::string RecordStream::place(std::int64_t row) const {
+  return fmt::format("{}, record {}", file_.info.path, row);
+}
+
+std::optional<Bytes> RecordStream::next_length(Bytes most) {
+  const ByteView header = stream_.peek(kHeaderBytes, most);
+  if (header.empty()) return std::nullopt;
+  if (std::ssize(header) < kHeaderBytes) throw_damaged(place(row_), "it is cut short");
+  if (file_.settings.check_crc && !is_header(header))
+    throw_damaged(place(row_), "the CRC of its length is wrong");
+  const auto length = load_value<Bytes>(header);
+  const Bytes room = file_.info.size - stream_.position() - kFrameBytes;
+  if (length < 0 || length > kMostRecordBytes || (!is_compressed_ && length > room)) {
+    throw_damaged(place(row_),
+                  fmt::format("it claims {} bytes, but is cut short", format_count(length)));
+  }
+  last_length_ = length;
+  return length;
+}
+
+std::optional<ByteView> RecordStream::next(std::int64_t following) {
+  const auto length = next_length(kHeaderBytes);
+  if (!length) return std::nullopt;
+  const Bytes size = *length + kFrameBytes;
+  // With the header after them, which would otherwise take a request of its own.
+  const Bytes ahead = (std::min(following, file_.settings.transfer) * size) + kHeaderBytes;
+  stream_.peek(size + kHeaderBytes, size + ahead);
+  const ByteView record = stream_.take(size);
+  const ByteView payload = record.subspan(kHeaderBytes, *length);
+  if (file_.settings.check_crc &&
+      masked(crc32c(payload)) != load_value<std::uint32_t>(record, size - 4)) {
+    throw_damaged(place(row_), "the CRC of its data is wrong");
+  }
+  ++row_;
+  return payload;
+}
+
+std::optional<Bytes> RecordStream::skip() {
+  // Between small records, reading on is cheaper than a request for each header.
+  const auto length = next_length(last_length_ < 16 * kKiB ? kMostBytes : kHeaderBytes);
+  if (!length) return std::nullopt;
+  stream_.skip(*length + kFrameBytes);
+  ++row_;
+  return length;
+}
+
+void RecordStream::skip_to(std::int64_t row) {
+  if (row > row_ && file_.settings.has_equal_samples && !is_compressed_) {
+    const Bytes size = next_length(kHeaderBytes).value_or(0) + kFrameBytes;
+    if (file_.info.size % size == 0 && row < file_.info.size / size &&
+        stream_.position() == row_ * size) {
+      stream_.skip((row - row_) * size);
+      row_ = row;
+    }
+  }
+  while (row_ < row && skip()) {
+  }
+}
+
+}  // namespace stoker::tfrecord

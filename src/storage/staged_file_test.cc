@@ -1,0 +1,66 @@
+#include "storage/staged_file.h"
+
+#include "core/noise.h"
+#include "core/testing.h"
+#include "storage/held.h"
+#include "storage/local.h"
+
+namespace stoker {
+namespace {
+
+std::string noise_of(Bytes size) {
+  std::string bytes(size, '\0');
+  Noise(Random(RandomUse::kTest, {size}), DType::kUInt8)
+      .fill(0, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+TEST(StagedFile, AppearsWholeOnlyWhenPublished) {
+  using Writing = StagedFile::Writing;
+  const TemporaryFolder folder;
+  for (const Writing writing :
+       {Writing::kCached, Writing::kFlushedEarly, Writing::kBypassingCache}) {
+    for (const Bytes size : {Bytes{0}, Bytes{5}, kMiB + 1, 4 * kMiB, (9 * kMiB) + 77}) {
+      folder.write("file", "old");
+      const std::string contents = noise_of(size);
+      StagedFile file(folder / "file", {.writing = writing});
+      file.write(contents);
+      file.finish();
+      file.sync();
+      EXPECT_EQ(folder.read("file"), "old");
+      file.publish();
+      EXPECT_TRUE(folder.read("file") == contents) << size;
+      EXPECT_EQ(file.stored_bytes(), size);
+    }
+  }
+}
+
+TEST(StagedFile, LeavesNothingIfAbandoned) {
+  const TemporaryFolder folder;
+  StagedFile(folder / "file", {}).write(noise_of(5 * kMiB));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+TEST(LocalFile, DirectAndHeldReadsGiveAnyRange) {
+  const TemporaryFolder folder;
+  const std::string contents = noise_of((3 * kMiB) + 123);
+  folder.write("file", contents);
+  Random random(RandomUse::kTest, {});
+  std::vector<std::byte> room(contents.size() + (2 * kDirectAlignment));
+  for (const auto& file_system :
+       {local_file_system(Reading::kDirect), holding_file_system(local_file_system())}) {
+    const auto file = file_system->open(stat_file(*file_system, folder / "file"));
+    for (int round = 0; round < 60; ++round) {
+      const Bytes unit = round % 2 == 0 ? 1 : kDirectAlignment;
+      const Bytes offset = round_down(random.below(std::ssize(contents)), unit);
+      const Bytes left = std::ssize(contents) - offset;
+      const std::span out(align_for_direct(room.data()) + (round % 4 / 3),
+                          round % 3 == 0 ? left : random.below(left));
+      file->read_at(offset, out);
+      EXPECT_TRUE(text_of(out) == std::string_view(contents).substr(offset, out.size())) << offset;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stoker

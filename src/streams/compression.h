@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "storage/output.h"
+#include "streams/byte_stream.h"
+
+namespace stoker {
+
+enum class Codec : std::uint8_t { kDeflate, kGzip, kBzip2, kXz };
+
+// By the signature in a file's first kSignatureBytes; nothing if it has none.
+inline constexpr Bytes kSignatureBytes = 10;
+std::optional<Codec> codec_of(ByteView start);
+
+// The most that a decompressor holds, beside its stream.
+inline constexpr Bytes kMostDecompressorBytes = 96 * kMiB;
+
+// Checks the codec's own checksums, and reads streams that were joined end to end.
+std::unique_ptr<Input> decompress(Codec codec, ByteStream compressed);
+
+// `out` must outlive it.
+class Compressor final : public Output {
+ public:
+  Compressor(Codec codec, int level, Output& out);  // levels are 1 to 9
+  Compressor(const Compressor&) = delete;
+  Compressor& operator=(const Compressor&) = delete;
+  ~Compressor() override;
+
+  std::span<std::byte> room() override { return plain_; }
+  void commit(Bytes size) override;
+  void finish();
+
+  class Engine;
+
+ private:
+  std::unique_ptr<Engine> engine_;
+  Output& out_;
+  std::vector<std::byte> plain_;
+};
+
+}  // namespace stoker

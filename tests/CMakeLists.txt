@@ -1,0 +1,1 @@
+add_library(io_spy MODULE io_spy.cc)

@@ -1,0 +1,2 @@
+extends: dlrm_b200
+train: {computation_time: 0.0005625}  # on an MI355

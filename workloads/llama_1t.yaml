@@ -1,0 +1,2 @@
+# DLIO's file of this name also asks for training, but describes no data. This one only checkpoints.
+extends: llama3_1t

@@ -1,0 +1,1 @@
+extends: llama3_405b

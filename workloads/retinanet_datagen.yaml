@@ -1,0 +1,6 @@
+# Only writes the data set.
+extends: retinanet_b200
+workflow: {generate_data: true, train: false, checkpoint: false}
+reader: null
+train: null
+metric: null

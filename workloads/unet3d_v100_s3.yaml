@@ -1,0 +1,5 @@
+extends: unet3d_a100_s3
+dataset: {format: npy}
+reader: {batch_size: 4}
+metric: null
+train: {computation_time: 1.3604}  # on a V100
