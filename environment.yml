@@ -20,7 +20,8 @@ dependencies:
   - libparquet=25.0
   - xxhash
   - libhwy
-  - isa-l
+  - libcrc32c
+  - libdeflate
   - hdf5=2.1=nompi*
   - liblzf
   - libjpeg-turbo>=3

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,26 +54,19 @@ def gigabytes_in(folder: Path) -> float:
 
 
 def _bare_read_seconds(folder: Path, loops: int) -> float:
-    """CPU time of reading every file into one buffer, from the page cache."""
-    job = processes.fio(
-        sorted(folder.glob("train/*")),
-        rw="read",
-        bs="256k",
-        invalidate=0,
-        loops=loops,
-        file_service_type="sequential",
-    )
-    cpu_seconds = job["job_runtime"] * (job["usr_cpu"] + job["sys_cpu"]) / 1e5
-    return float(cpu_seconds / (job["read"]["io_bytes"] / 1e9))
+    """CPU-seconds per GB of reading every file into one small buffer, from the page cache."""
+    buffer, start = bytearray(256 * 1024), time.process_time()
+    for path in sorted(folder.glob("train/*")) * loops:
+        with open(path, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+    return (time.process_time() - start) / (loops * gigabytes_in(folder))
 
 
 def _train(scaled: Scaled, folder: Path, command: Command, epochs: int) -> tuple[float, Measured]:
-    """CPU-seconds per GB of the epochs after the first, so without start-up; and a run of one."""
-    short, long = (
-        measure(command(scaled.workload, scaled.settings(folder, train__epochs=count)))
-        for count in (1, 1 + epochs)
-    )
-    return (long.cpu_seconds - short.cpu_seconds) / (epochs * gigabytes_in(folder)), short
+    """CPU-seconds per GB from the second epoch's start to the last's, so without start-up."""
+    run = measure(command(scaled.workload, scaled.settings(folder, train__epochs=epochs + 2)))
+    return (run.cpu_at_epochs[-1] - run.cpu_at_epochs[1]) / (epochs * gigabytes_in(folder)), run
 
 
 def dlio(datasets: Datasets) -> Iterator[Result]:
@@ -81,7 +75,7 @@ def dlio(datasets: Datasets) -> Iterator[Result]:
         _bare_read_seconds(folder, 1)  # warms the cache
         ours, theirs, bare = [], [], []
         for _ in range(ROUNDS):
-            theirs.append(_train(scaled, folder, processes.dlio, 3))
+            theirs.append(_train(scaled, folder, processes.dlio, 2))
             ours.append(_train(scaled, folder, processes.stoker, 6))
             bare.append(_bare_read_seconds(folder, 6))
         our_cpu, their_cpu = ([cpu for cpu, _ in runs] for runs in (ours, theirs))

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,26 @@ import psutil
 class Measured:
     cpu_seconds: float = 0
     seconds_to_epoch: float = 0
+    cpu_at_epochs: list[float] = field(default_factory=list)  # as each starts
     peak_pss_mib: float = 0  # of all processes together, if watched
     most_process_pss_mib: float = 0
     report: Any = None
 
 
+def _tree(pid: int) -> list[psutil.Process]:
+    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+
+
+def _cpu_so_far(pid: int) -> float:
+    while True:
+        with suppress(psutil.NoSuchProcess):  # then its parent has counted it
+            return float(sum(sum(process.cpu_times()[:4]) for process in _tree(pid)))
+
+
 def _watch(pid: int, measured: Measured, done: threading.Event) -> None:
     while not done.wait(0.02):
         with suppress(psutil.Error):
-            tree = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-            sizes = [process.memory_full_info().pss / 2**20 for process in tree]
+            sizes = [process.memory_full_info().pss / 2**20 for process in _tree(pid)]
             measured.peak_pss_mib = max(measured.peak_pss_mib, sum(sizes))
             measured.most_process_pss_mib = max(measured.most_process_pss_mib, *sizes)
 
@@ -52,6 +62,8 @@ def measure(command: Sequence[object], watch: bool = False) -> Measured:
                 threading.Thread(target=_watch, args=(process.pid, measured, done)).start()
             for line in process.stdout or []:
                 lines.append(line)
+                if "Starting epoch" in line:
+                    measured.cpu_at_epochs.append(_cpu_so_far(process.pid))
                 if "Starting epoch 1:" in line:
                     measured.seconds_to_epoch = time.perf_counter() - start
             _, status, usage = os.wait4(process.pid, 0)

@@ -2,16 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks import processes
 from benchmarks.datasets import Datasets
-from benchmarks.dlio import WORKLOADS
+from benchmarks.dlio import WORKLOADS, Scaled
 from benchmarks.processes import measure
 from benchmarks.results import Result, compare
 
-ROUNDS = 5
+ROUNDS = 6
 CHECKPOINT_BYTES = 2**31
 
 
@@ -28,18 +29,28 @@ def _fio_cold_read(folder: Path, threads: int) -> float:
     return float(job["read"]["bw_bytes"] / 1e6)
 
 
+def _our_cold_read(scaled: Scaled, folder: Path) -> float:
+    settings = scaled.settings(folder, train__epochs=1, reader__evict_cache=True)
+    report = measure(processes.stoker(scaled.workload, settings)).report
+    if report["device_bytes_read"] < 0.9 * report["bytes_read"]:
+        raise RuntimeError(f"{folder} is not on a device that counts its reads")
+    return float(report["bytes_read"] / report["seconds"] / 1e6)
+
+
+def _against_fio(what: str, ours: Callable[[], float], theirs: Callable[[], float]) -> Result:
+    """They take turns to go first, since a device's own cache favours the second."""
+    rates: dict[Callable[[], float], list[float]] = {ours: [], theirs: []}
+    for turn in range(ROUNDS):
+        for one in (ours, theirs) if turn % 2 else (theirs, ours):
+            rates[one].append(one())
+    return compare(f"{what} MB/s against fio", rates[ours], rates[theirs], at_least=0.9)
+
+
 def cold(datasets: Datasets) -> Iterator[Result]:
     for scaled in WORKLOADS:
         folder = scaled.folder(datasets)
-        settings = scaled.settings(folder, train__epochs=1, reader__evict_cache=True)
-        ours, theirs = [], []
-        for _ in range(ROUNDS):
-            theirs.append(_fio_cold_read(folder, scaled.threads))
-            report = measure(processes.stoker(scaled.workload, settings)).report
-            if report["device_bytes_read"] < 0.9 * report["bytes_read"]:
-                raise RuntimeError(f"{folder} is not on a device that counts its reads")
-            ours.append(report["bytes_read"] / report["seconds"] / 1e6)
-        yield compare(f"{scaled.name}: cold MB/s against fio", ours, theirs, at_least=0.9)
+        theirs = partial(_fio_cold_read, folder, scaled.threads)
+        yield _against_fio(f"{scaled.name}: cold", partial(_our_cold_read, scaled, folder), theirs)
 
 
 def checkpoints(datasets: Datasets) -> Iterator[Result]:
@@ -60,15 +71,16 @@ def checkpoints(datasets: Datasets) -> Iterator[Result]:
             watch,
         )
 
-    ours, theirs = [], []
-    for _ in range(ROUNDS):
-        job = processes.fio(
-            [fresh() / "fio"], rw="write", bs="4m", size=CHECKPOINT_BYTES, end_fsync=1
-        )
-        theirs.append(job["write"]["bw_bytes"] / 1e6)
+    def ours() -> float:
         (saved,) = save(CHECKPOINT_BYTES).report["checkpoints"]
-        ours.append(saved["bytes"] / saved["seconds"] / 1e6)
-    yield compare("synced checkpoint: MB/s against fio", ours, theirs, at_least=0.9)
+        return float(saved["bytes"] / saved["seconds"] / 1e6)
+
+    def theirs() -> float:
+        file = fresh() / "fio"
+        job = processes.fio([file], rw="write", bs="4m", size=CHECKPOINT_BYTES, end_fsync=1)
+        return float(job["write"]["bw_bytes"] / 1e6)
+
+    yield _against_fio("synced checkpoint:", ours, theirs)
     peak = save(4 * CHECKPOINT_BYTES, watch=True).peak_pss_mib
     yield Result("checkpoint of 8 GiB, saved and loaded: peak PSS", peak, " MiB", at_most=128)
     shutil.rmtree(folder)

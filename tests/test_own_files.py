@@ -238,6 +238,31 @@ def test_any_features_of_an_example_are_columns(data):
         table_of(data, columns=["odd"])
 
 
+WRITE_LONG_EXAMPLES = """
+with tf.io.TFRecordWriter(sys.argv[1]) as writer:
+    for row, name in enumerate("amz"):
+        example = tf.train.Example()
+        for other in "amz":
+            value = bytes(range(row, 250)) * 3000 if other == name else other.encode()
+            example.features.feature[other].bytes_list.value.append(value)
+        writer.write(example.SerializeToString(deterministic=True))
+print(0)
+"""
+
+
+def test_a_long_string_may_be_anywhere_in_its_example_and_is_checked(data):
+    path = data / "a.tfrecord"
+    run_tensorflow(WRITE_LONG_EXAMPLES, path)
+    (batch,) = stoker.Loader(path, 3)
+    for column, name in enumerate("amz"):
+        assert [bytes(value) for value in batch[name]] == [
+            bytes(range(row, 250)) * 3000 if row == column else name.encode() for row in range(3)
+        ]
+    path.write_bytes(path.read_bytes()[:-9] + b"x" + path.read_bytes()[-8:])
+    with refused("record 2", "CRC"):
+        list(stoker.Loader(path, 3, columns=["a"]))
+
+
 def test_headers_that_claim_terabytes_are_refused(data):
     np.save(data / "a.npy", np.zeros(1))
     raw = (data / "a.npy").read_bytes().replace(b"(1,), }" + b" " * 12, b"(1000000000000,), }")

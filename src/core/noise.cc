@@ -1,12 +1,52 @@
 #include "core/noise.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
 
+// Highway compiles the block below once per instruction set, by including this file again.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/noise.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Three rounds of AES on a counter, which every instruction set computes alike.
+void fill_blocks(const Noise::Keys& keys, std::uint64_t first_word, std::span<std::byte> out) {
+  const hn::Full128<std::uint64_t> words;
+  const hn::Repartition<std::uint8_t, decltype(words)> bytes;
+  const auto key = hn::BitCast(bytes, hn::Dup128VecFromValues(words, keys.low, keys.high));
+  const auto exponents = hn::Set(words, keys.exponent_bits);
+  const auto ones = hn::Set(words, keys.exponent_bits & ~(keys.exponent_bits << 1U));
+  const auto kept = hn::Set(words, keys.kept_bits);
+  const auto step = hn::Set(words, hn::Lanes(words));
+  auto counter = hn::Iota(words, first_word);
+#pragma GCC unroll 4
+  for (std::size_t at = 0; at < out.size(); at += hn::Lanes(bytes)) {
+    const auto start = hn::Xor(hn::BitCast(bytes, counter), key);
+    const auto bits =
+        hn::BitCast(words, hn::AESRound(hn::AESRound(hn::AESRound(start, key), key), key));
+    // An exponent of all ones carries into the sign's place, and then loses its top bit.
+    const auto carries = hn::AndNot(exponents, hn::Add(hn::And(bits, exponents), ones));
+    const auto values = hn::And(hn::Xor(bits, hn::ShiftRight<1>(carries)), kept);
+    hn::StoreU(hn::BitCast(bytes, values), bytes, reinterpret_cast<std::uint8_t*>(out.data()) + at);
+    counter = hn::Add(counter, step);
+  }
+}
+
+}  // namespace
+}  // namespace stoker::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace stoker {
 namespace {
 
-constexpr Bytes kWord = 8;
+HWY_EXPORT(fill_blocks);
 
 std::uint64_t exponent_bits_of(DType dtype) {
   switch (dtype) {
@@ -26,50 +66,28 @@ std::uint64_t exponent_bits_of(DType dtype) {
 }  // namespace
 
 Noise::Noise(Random random, DType dtype)
-    : key_(random.next()),
-      exponent_bits_(exponent_bits_of(dtype)),
-      exponent_ones_(exponent_bits_ & ~(exponent_bits_ << 1U)) {
-  if (dtype == DType::kBool) kept_bits_ = 0x0101010101010101U;
-}
-
-// Folding one wide product takes half the time of mix_bits().
-template <bool kIsAnyPatternValid>
-std::uint64_t Noise::word(std::uint64_t index) const {
-  const std::uint64_t counter = key_ + (index * 0x9e3779b97f4a7c15U);
-  const __uint128_t product = static_cast<__uint128_t>(counter) * (counter ^ 0xbf58476d1ce4e5b9U);
-  const auto bits =
-      static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
-  if constexpr (kIsAnyPatternValid) return bits;
-  // An exponent of all ones carries into the sign's place, and then loses its top bit.
-  const std::uint64_t carries = ((bits & exponent_bits_) + exponent_ones_) & ~exponent_bits_;
-  return (bits ^ (carries >> 1U)) & kept_bits_;
-}
+    : keys_{.low = random.next(),
+            .high = random.next(),
+            .kept_bits = dtype == DType::kBool ? 0x0101010101010101U : ~std::uint64_t{0},
+            .exponent_bits = exponent_bits_of(dtype)} {}
 
 void Noise::fill(Bytes offset, std::span<std::byte> out) const {
-  const Noise self = *this;  // a store through std::byte* could change any member
-  const bool is_any_pattern_valid = exponent_bits_ == 0 && kept_bits_ == ~std::uint64_t{0};
-  std::byte* next = out.data();
-  for (const Bytes end = offset + std::ssize(out); offset < end;) {
-    const auto first = static_cast<std::uint64_t>(offset / kWord);
-    const std::uint64_t words = offset % kWord == 0 ? (end - offset) / kWord : 0;
-    Bytes size = static_cast<Bytes>(words) * kWord;
-    if (words == 0) {
-      const std::uint64_t bits = self.word<false>(first) >> (8 * (offset % kWord));
-      size = std::min(end - offset, kWord - (offset % kWord));
-      std::memcpy(next, &bits, size);
+  while (!out.empty()) {
+    const Bytes head = offset % kBlockBytes;
+    const auto first_word = static_cast<std::uint64_t>(offset - head) / 8;
+    Bytes size = head == 0 ? round_down(std::ssize(out), kBlockBytes) : 0;
+    if (size > 0) {
+      HWY_DYNAMIC_DISPATCH(fill_blocks)(keys_, first_word, out.first(size));
+    } else {
+      std::array<std::byte, kBlockBytes> block{};
+      HWY_DYNAMIC_DISPATCH(fill_blocks)(keys_, first_word, block);
+      size = std::min(std::ssize(out), kBlockBytes - head);
+      std::copy_n(block.begin() + head, size, out.begin());
     }
-#pragma GCC unroll 4
-    for (std::uint64_t i = 0; is_any_pattern_valid && i < words; ++i) {
-      const std::uint64_t bits = self.word<true>(first + i);
-      std::memcpy(next + (i * kWord), &bits, kWord);
-    }
-    for (std::uint64_t i = 0; !is_any_pattern_valid && i < words; ++i) {
-      const std::uint64_t bits = self.word<false>(first + i);
-      std::memcpy(next + (i * kWord), &bits, kWord);
-    }
-    next += size;
+    out = out.subspan(size);
     offset += size;
   }
 }
 
 }  // namespace stoker
+#endif

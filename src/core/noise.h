@@ -13,20 +13,23 @@ namespace stoker {
 // can be made without the rest. Floating-point values are finite.
 class Noise {
  public:
+  static constexpr Bytes kBlockBytes = 16;  // are made at once
+
+  struct Keys {
+    std::uint64_t low = 0;
+    std::uint64_t high = 0;
+    // Masks over each value in a word.
+    std::uint64_t kept_bits = 0;
+    std::uint64_t exponent_bits = 0;
+  };
+
   Noise(Random random, DType dtype);
 
   // The bytes from `offset` on.
   void fill(Bytes offset, std::span<std::byte> out) const;
 
  private:
-  template <bool kIsAnyPatternValid>
-  [[nodiscard]] std::uint64_t word(std::uint64_t index) const;
-
-  std::uint64_t key_;
-  // Masks over each value in a word.
-  std::uint64_t kept_bits_ = ~std::uint64_t{0};
-  std::uint64_t exponent_bits_ = 0;
-  std::uint64_t exponent_ones_ = 0;
+  Keys keys_;
 };
 
 }  // namespace stoker

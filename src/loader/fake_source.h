@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <functional>
@@ -33,6 +34,9 @@ class FakeSource final : public Source {
   [[nodiscard]] std::int64_t extent_count() const override { return std::ssize(extents_); }
   [[nodiscard]] Range extent_rows(std::int64_t extent) const override {
     return extents_.at(extent);
+  }
+  [[nodiscard]] bool has_equal_extents() const override {
+    return std::ranges::count(extents_, extents_.front().count, &Range::count) == extent_count();
   }
   [[nodiscard]] std::uint64_t fingerprint() const override { return extents_.size(); }
   [[nodiscard]] PartCost cost(std::int64_t extent, int part) const override {

@@ -80,6 +80,32 @@ struct Scenario {
   LoaderOptions options;
 };
 
+TEST(Loader, InterleavedStreamsGiveEachRowOnceWithAnyPrefetchAndResume) {
+  for (int seed = 0; seed < 200; ++seed) {
+    SCOPED_TRACE(seed);
+    Scenario scenario(seed);
+    Random& random = scenario.random;
+    if (seed % 2 == 0)
+      scenario.source =
+          std::make_shared<FakeSource>(Ids(1 + random.below(9), 1 + random.below(20)));
+    OrderOptions& order = scenario.options.order;
+    order.drop_last = false;
+    order.streams = static_cast<int>(1 + random.below(5));
+    order.window_rows = 1 + random.below(30);
+    scenario.options.prefetch = random.below(3);
+    Ids all;
+    for (order.rank = 0; order.rank < order.world_size; ++order.rank) {
+      Loader loader(scenario.source, {}, scenario.options);
+      Batches batches = drain(loader.start(random.below(6)));
+      loader.restore(loader.save());
+      std::ranges::move(drain(loader.start()), std::back_inserter(batches));
+      EXPECT_EQ(batches, epoch_of(scenario.source, {.order = order}));
+      std::ranges::copy(joined(batches), std::back_inserter(all));
+    }
+    EXPECT_EQ(sorted(all), first_ids(scenario.source->rows()));
+  }
+}
+
 TEST(Loader, EveryRankTakesTheSameStepsAndEachRowComesOnce) {
   for (int seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);

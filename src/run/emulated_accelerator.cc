@@ -1,5 +1,7 @@
 #include "run/emulated_accelerator.h"
 
+#include <sys/prctl.h>
+
 #include <chrono>
 #include <thread>
 
@@ -9,7 +11,11 @@ namespace {
 class SteadyClock final : public Clock {
  public:
   Seconds now() override { return std::chrono::steady_clock::now().time_since_epoch(); }
-  void sleep_until(Seconds time) override { std::this_thread::sleep_for(time - now()); }
+  void sleep_until(Seconds time) override {
+    // By default the kernel may wake a thread 50 us late, and every other rank would wait for it.
+    [[maybe_unused]] thread_local const int status = prctl(PR_SET_TIMERSLACK, 1000UL);
+    std::this_thread::sleep_for(time - now());
+  }
 };
 
 }  // namespace

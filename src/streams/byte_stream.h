@@ -49,11 +49,12 @@ class ByteStream {
   ByteView take(Bytes size, Bytes most = kMostBytes);
   void skip(Bytes size);
 
-  // Passes `size` bytes to `use`, in pieces that are multiples of `unit`.
+  // Passes `size` bytes to `use`, in pieces that are multiples of `unit`. Reads at most `beyond`
+  // more.
   template <typename Use>
-  void drain(Bytes size, Bytes unit, const Use& use) {
+  void drain(Bytes size, Bytes unit, const Use& use, Bytes beyond = 0) {
     while (size > 0) {
-      const Bytes ready = round_down(std::ssize(peek(unit, size)), unit);
+      const Bytes ready = round_down(std::ssize(peek(unit, size + beyond)), unit);
       const ByteView piece = take(std::clamp(ready, unit, size), size);
       use(piece);
       size -= std::ssize(piece);

@@ -1,27 +1,19 @@
 #include "streams/crc.h"
 
-#include <isa-l/crc.h>
+#include <crc32c/crc32c.h>
+#include <libdeflate.h>
 
-#include <algorithm>
-
-#include "core/units.h"
-
+// Both libraries measured twice the speed of isa-l on a processor with AVX2.
 namespace stoker {
 
 std::uint32_t crc32(ByteView bytes, std::uint32_t before) {
-  return crc32_gzip_refl(before, reinterpret_cast<const unsigned char*>(bytes.data()),
-                         bytes.size());
+  // For a null pointer, libdeflate starts over.
+  return bytes.empty() ? before : libdeflate_crc32(before, bytes.data(), bytes.size());
 }
 
 std::uint32_t crc32c(ByteView bytes, std::uint32_t before) {
-  std::uint32_t state = ~before;
-  while (!bytes.empty()) {
-    const auto size = static_cast<int>(std::min(std::ssize(bytes), kGiB));
-    auto* first = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
-    state = crc32_iscsi(first, size, state);
-    bytes = bytes.subspan(size);
-  }
-  return ~state;
+  return ::crc32c::Extend(before, reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                          bytes.size());
 }
 
 }  // namespace stoker

@@ -48,6 +48,32 @@ bool parse_example(ByteView record, std::vector<Feature>& features) {
   });
 }
 
+std::optional<LongString> find_long_string(ByteView start, Bytes record_size) {
+  ByteView rest = start;
+  const auto position = [&] { return std::ssize(start) - std::ssize(rest); };
+  // Steps into a field of bytes, and gives where it ends; -1 if something else comes.
+  const auto enter = [&](std::uint64_t number) -> Bytes {
+    if (wire::take_varint(rest) != (number * 8) + 2) return -1;
+    const std::uint64_t size = wire::take_varint(rest).value_or(kMostBytes);
+    return size > static_cast<std::uint64_t>(record_size) ? -1
+                                                          : position() + static_cast<Bytes>(size);
+  };
+  if (enter(1) != record_size) return std::nullopt;
+  const Bytes first = position();
+  for (ByteView ahead = rest; wire::take_field(ahead);) rest = ahead;
+  LongString found{.earlier = std::string(text_of(start.subspan(first, position() - first)))};
+
+  const Bytes end = enter(1);
+  const std::optional<wire::Field> key = wire::take_field(rest);
+  if (end < 0 || end > record_size || !key || key->number != 1 || key->type != wire::Type::kBytes)
+    return std::nullopt;
+  if (enter(2) != end || enter(1) != end || enter(1) != end) return std::nullopt;
+  found.name = text_of(key->bytes);
+  found.offset = position();
+  found.size = end - position();
+  return found;
+}
+
 bool FeatureValues::decode(const Feature& feature) {
   pieces_.clear();
   integers_.clear();

@@ -21,6 +21,18 @@ struct Feature {
 // Replaces `features`. False if the record is no Example.
 bool parse_example(ByteView record, std::vector<Feature>& features);
 
+// A feature that is one string, which begins within a record's first bytes and ends beyond them.
+struct LongString {
+  std::string name;
+  Bytes offset = 0;  // of its bytes in the record
+  Bytes size = 0;
+  // The features before it. With the bytes after it, these are the contents of another Example.
+  std::string earlier;
+};
+
+// Nothing if there is none, or the record is laid out unusually.
+std::optional<LongString> find_long_string(ByteView start, Bytes record_size);
+
 // A feature's values: for strings one piece each, for numbers any division.
 class FeatureValues {
  public:

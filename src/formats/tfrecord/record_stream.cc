@@ -67,6 +67,35 @@ std::optional<ByteView> RecordStream::next(std::int64_t following) {
   return payload;
 }
 
+std::optional<RecordStream::Large> RecordStream::peek_large() {
+  constexpr Bytes kStartBytes = 2 * kKiB;
+  const Bytes length = next_length(kHeaderBytes).value_or(0);
+  if (length < 2 * kDefaultTransfer) return std::nullopt;
+  const ByteView start = stream_.peek(kStartBytes, length);
+  if (std::ssize(start) < kStartBytes) return std::nullopt;
+  return Large{.start = start.first(kStartBytes).subspan(kHeaderBytes), .size = length};
+}
+
+void RecordStream::begin_large() {
+  stream_.take(kHeaderBytes);
+  crc_ = 0;
+}
+
+void RecordStream::pass(Bytes size, const std::function<void(ByteView)>& use) {
+  const auto check_and_use = [&](ByteView piece) {
+    if (file_.settings.check_crc) crc_ = crc32c(piece, crc_);
+    use(piece);
+  };
+  stream_.drain(size, 1, check_and_use, kFrameBytes);
+}
+
+void RecordStream::end_large() {
+  const auto stored = load_value<std::uint32_t>(stream_.take(4, kFrameBytes));
+  if (file_.settings.check_crc && masked(crc_) != stored)
+    throw_damaged(place(row_), "the CRC of its data is wrong");
+  ++row_;
+}
+
 std::optional<Bytes> RecordStream::skip() {
   // Between small records, reading on is cheaper than a request for each header.
   const auto length = next_length(last_length_ < 16 * kKiB ? kMostBytes : kHeaderBytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "formats/records/record_file.h"
@@ -26,6 +27,17 @@ class RecordStream {
   // `following` records of the same size.
   std::optional<ByteView> next(std::int64_t following);
 
+  // In place of next(), for a record too large for the processor's cache: look at its start, pass
+  // on all its bytes in any division, and end it.
+  struct Large {
+    ByteView start;
+    Bytes size = 0;
+  };
+  std::optional<Large> peek_large();
+  void begin_large();
+  void pass(Bytes size, const std::function<void(ByteView)>& use);
+  void end_large();
+
   // Passes over a record, and gives its length; nothing at the end.
   std::optional<Bytes> skip();
 
@@ -40,6 +52,7 @@ class RecordStream {
   ByteStream stream_;
   bool is_compressed_ = false;
   std::int64_t row_;
+  std::uint32_t crc_ = 0;  // of a large record so far
   Bytes last_length_ = kMostRecordBytes;
 };
 

@@ -9,6 +9,7 @@
 #include "formats/tfrecord/record_stream.h"
 #include "streams/compression.h"
 #include "streams/crc.h"
+#include "streams/wire.h"
 
 namespace stoker {
 namespace {
@@ -101,6 +102,7 @@ class TfRecordReader final : public RecordReader {
   void read(Range rows, std::span<SampleSink* const> sinks) override {
     records_.skip_to(rows.first);
     for (std::int64_t row = rows.first; row < rows.end(); ++row) {
+      if (read_large(row, sinks)) continue;
       const auto record = records_.next(file_.context.end_row - row - 1);
       if (!record) file_.check_has_rows(records_.mark().row, rows);
       if (!parse_example(record.value_or(ByteView()), features_))
@@ -110,6 +112,34 @@ class TfRecordReader final : public RecordReader {
   }
 
  private:
+  // Streams a record's one long string, instead of holding the record. False if it has none.
+  bool read_large(std::int64_t row, std::span<SampleSink* const> sinks) {
+    const auto large = records_.peek_large();
+    const auto found = large ? find_long_string(large->start, large->size) : std::nullopt;
+    if (!large || !found) return false;
+    std::vector<SampleSink*> takers;
+    std::vector<SampleSink*> others;
+    for (SampleSink* sink : sinks)
+      (sink->column() == found->name ? takers : others).push_back(sink);
+
+    records_.begin_large();
+    records_.pass(found->offset, [](ByteView) {});
+    for (SampleSink* sink : takers) sink->begin(DType::kUInt8, RowLengths{{1}, {found->size}});
+    records_.pass(found->size, [&](ByteView piece) {
+      for (SampleSink* sink : takers) sink->append(piece);
+    });
+    const Bytes later = large->size - found->offset - found->size;
+    std::string rest = wire::bytes_field(1, found->earlier, later);
+    records_.pass(later, [&](ByteView piece) { rest += text_of(piece); });
+    records_.end_large();
+    if (!parse_example(bytes_of(rest), features_) ||
+        std::ranges::count(features_, found->name, &Feature::name) > 0) {
+      refuse_record(records_.place(row));
+    }
+    for (SampleSink* sink : others) put(row, *sink);
+    return true;
+  }
+
   void put(std::int64_t row, SampleSink& sink) {
     const auto latest_first = std::views::reverse(features_);  // of a repeated key, the last counts
     const auto feature = std::ranges::find(latest_first, sink.column(), &Feature::name);
@@ -177,7 +207,8 @@ Format tfrecord_format() {
           .open = [](const RecordFile& file, Mark start) -> std::unique_ptr<RecordReader> {
             return std::make_unique<TfRecordReader>(file, start);
           },
-          .held_bytes = [](Bytes sample_bytes, std::int64_t) { return sample_bytes; },
+          .held_bytes = [](Bytes sample_bytes,
+                           std::int64_t) { return std::min(sample_bytes, 2 * kDefaultTransfer); },
           .write = write};
 }
 
