@@ -84,6 +84,7 @@ def test_bad_arguments_are_refused_before_anything_is_written(tmp_path, word, me
         ("train.epochs: 2", "write its parts as nested keys"),
         ("model: {model_size: 1, model_size_bytes: 2}", "which is the same setting"),
         ("", "holds no keys"),
+        ("train:\n\tepochs: 1\n\tseed: 1", "indented with tabs"),
         ("a: &a [*a]", "nested or repeated"),
     ],
 )

@@ -139,6 +139,13 @@ def test_csv_columns_are_typed_as_pandas_wrote_them(data, suffix, saved):
         table_of(data)
 
 
+@pytest.mark.parametrize("text", ["x;y\n0,5;a\n1,5;b", "x,y\n1,2020-01-31\nn/a,2020-02-01"])
+def test_csv_numbers_do_not_become_text_silently(data, text):
+    (data / "a.csv").write_text(text)
+    with pytest.warns(stoker.StokerWarning, match='column "x" is read as text, because row'):
+        stoker.Loader(data, 1)
+
+
 def test_csv_without_a_header_is_vectors_in_the_widest_type_of_any_file(data):
     (data / "a.csv").write_text("1, 2\n\n+3,4")
     (data / "b.csv").write_text("0.5,1e3\r")

@@ -33,10 +33,12 @@ CLI::Option* add(CLI::App& command, const char* name, Value& value, const char* 
 void declare_reading(CLI::App& command, DataArguments& arguments) {
   add(command, "--format", arguments.format, "NAME",
       "Such as parquet, npz, tfrecord, hdf5 or csv (default: by the files' names)");
-  command
-      .add_flag("--dlio-layout,!--no-dlio-layout", arguments.dlio_layout,
-                "Whether arrays have their samples last (default: if named as DLIO's are)")
-      ->default_str("");
+  command.add_flag_callback(
+      "--dlio-layout", [&] { arguments.dlio_layout = true; },
+      "Arrays have their samples last (default: if named as DLIO's are)");
+  command.add_flag_callback(
+      "--no-dlio-layout", [&] { arguments.dlio_layout = false; },
+      "Arrays have their samples first");
   command.add_flag("--no-crc", arguments.skips_crc, "Do not check CRCs");
   command.add_flag("--direct", arguments.direct, "Read with O_DIRECT, past the page cache");
 }
@@ -44,7 +46,7 @@ void declare_reading(CLI::App& command, DataArguments& arguments) {
 CLI::Option* declare_request(CLI::App& command, dlio::Request& request) {
   add(command, "--config-dir", request.config_folder, "DIR",
       "Look for workload/NAME.yaml here first");
-  return add(command, "workload", request.words, "WORKLOAD KEY=VALUE",
+  return add(command, "workload", request.words, "KEY=VALUE",
              request.is_hydra ? "workload=NAME, and overrides such as ++workload.train.epochs=1"
                               : "A built-in name or a YAML file in DLIO's schema, and overrides "
                                 "such as train.epochs=1");

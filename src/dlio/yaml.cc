@@ -53,6 +53,14 @@ class Converter {
   int nodes_ = 0;
 };
 
+// What an editor does not show.
+std::string_view likely_cause(std::string_view text, std::string_view otherwise) {
+  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
+  if (has("\n\t")) return "it is indented with tabs, not spaces";
+  if (has("\xc2\xa0")) return "it has a no-break space";
+  return has("\r") && !has("\n") ? "its lines end in a carriage return alone" : otherwise;
+}
+
 void emit(const Settings& value, YAML::Emitter& out) {
   if (value.is_object()) {
     out << YAML::BeginMap;
@@ -91,7 +99,8 @@ Settings parse_yaml(const std::string& text, std::string_view path) {
       converter.refuse(documents[1].Mark(), "a second document starts here");
     return documents.empty() ? Settings() : converter.convert(documents.front(), 0);
   } catch (const YAML::Exception& error) {
-    converter.refuse(error.mark, fmt::format("this is not valid YAML ({})", error.msg));
+    converter.refuse(error.mark,
+                     fmt::format("this is not valid YAML ({})", likely_cause(text, error.msg)));
   }
 }
 

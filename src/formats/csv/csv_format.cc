@@ -65,6 +65,51 @@ Heading read_heading(std::string_view line) {
   return heading;
 }
 
+// A column's type, from its fields so far.
+struct Guess {
+  void add(std::string_view field, std::int64_t row) {
+    bytes += std::ssize(field);
+    if (trim(field).empty()) {
+      has_blanks = true;
+      return;
+    }
+    ++values;
+    if (parse_number<std::uint8_t>(field)) return;
+    fits_bytes = false;
+    if (parse_number<std::int64_t>(field)) return;
+    dtype = DType::kFloat64;
+    if (parse_number<double>(field)) return;
+    if (!is_text()) first_text = fmt::format("row {} has {}", row, in_quotes(field));
+    if (field.find_first_not_of("0123456789,. +-") != std::string_view::npos ||
+        field.find('-', 1) != std::string_view::npos)
+      ++words;  // a date is a word
+  }
+
+  [[nodiscard]] bool is_text() const { return !first_text.empty(); }
+  // As with decimal commas, or "n/a" here and there.
+  [[nodiscard]] bool resembles_numbers() const { return 2 * words <= values; }
+
+  [[nodiscard]] StoredArray to_array(const std::string& name, std::int64_t rows) const {
+    if (!is_text()) return {.name = name, .dtype = dtype, .rows = rows, .is_inferred = true};
+    const std::int64_t mean = divide_up(bytes, rows);
+    return {.name = name,
+            .rows = rows,
+            .shape = {mean},
+            .mean_values = mean,
+            .is_bytes = true,
+            .is_inferred = true,
+            .first_text = first_text};
+  }
+
+  DType dtype = DType::kInt64;
+  bool fits_bytes = true;
+  bool has_blanks = false;
+  Bytes bytes = 0;
+  std::int64_t values = 0;
+  std::int64_t words = 0;
+  std::string first_text;
+};
+
 class CsvReader final : public RecordReader {
  public:
   explicit CsvReader(const RecordFile& file)
@@ -74,47 +119,42 @@ class CsvReader final : public RecordReader {
   }
 
   FileLayout survey() {
-    FileLayout layout;
-    for (const std::string& name : heading_.names) {
-      if (std::ranges::count(layout.arrays, name, &StoredArray::name) > 0) {
-        throw DataError(fmt::format("{}: two columns are named {}. Rename one.", lines_.place(),
-                                    in_quotes(name)));
-      }
-      layout.arrays.push_back(
-          {.name = name, .dtype = DType::kInt64, .mean_values = 0, .is_inferred = true});
-    }
-    if (is_vectors())
-      layout.arrays = {
-          {.name = "x", .dtype = DType::kInt64, .shape = {vector_size()}, .is_inferred = true}};
-    bool has_only_bytes = true;
+    std::vector<Guess> guesses(is_vectors() ? 1 : heading_.names.size());
     Bytes longest = 0;
-    const auto infer = [&](std::int64_t index, std::string_view field) {
-      StoredArray& array = layout.arrays[is_vectors() ? 0 : index];
-      if (!is_vectors()) array.mean_values += std::ssize(field);
-      if (array.is_bytes || parse_number<std::uint8_t>(field) ||
-          (!is_vectors() && trim(field).empty()))
-        return;
-      has_only_bytes = false;
-      if (parse_number<std::int64_t>(field)) return;
-      array.dtype = DType::kFloat64;
-      if (parse_number<double>(field)) return;
-      if (is_vectors()) refuse_field(index, field, "a number");
-      array.is_bytes = true;
-      array.first_text = fmt::format("row {} has {}", row_, in_quotes(field));
-    };
     for (; const auto line = next_line(); ++row_) {
-      each_field(*line, infer);
+      each_field(*line, [&](std::int64_t index, std::string_view field) {
+        Guess& guess = guesses[is_vectors() ? 0 : index];
+        guess.add(field, row_);
+        if (is_vectors() && (guess.is_text() || guess.has_blanks))
+          refuse_field(index, field, "a number");
+      });
       longest = std::max(longest, std::ssize(*line));
     }
-    for (StoredArray& array : layout.arrays) {
-      array.rows = row_;
-      array.mean_values = array.is_bytes ? divide_up(array.mean_values, row_) : -1;
-      if (array.is_bytes) array.shape = {array.mean_values};
-      if (array.is_bytes || (is_vectors() && has_only_bytes && file_.is_dlio()))
-        array.dtype = DType::kUInt8;
+    FileLayout layout{.reader_bytes = file_.stream_bytes(3 * longest) +
+                                      (lines_.is_compressed() ? 16 * kMiB : 0)};
+    if (is_vectors()) {
+      const DType dtype =
+          guesses.front().fits_bytes && file_.is_dlio() ? DType::kUInt8 : guesses.front().dtype;
+      layout.arrays = {{.name = "x",
+                        .dtype = dtype,
+                        .rows = row_,
+                        .shape = {vector_size()},
+                        .is_inferred = true}};
     }
-    layout.reader_bytes =
-        file_.stream_bytes(3 * longest) + (lines_.is_compressed() ? 16 * kMiB : 0);
+    for (std::size_t i = 0; i < heading_.names.size(); ++i) {
+      const std::string& name = heading_.names[i];
+      if (std::ranges::count(layout.arrays, name, &StoredArray::name) > 0) {
+        throw DataError(fmt::format("{}: two columns are named {}. Rename one.", file_.info.path,
+                                    in_quotes(name)));
+      }
+      layout.arrays.push_back(guesses[i].to_array(name, row_));
+      if (guesses[i].is_text() && guesses[i].resembles_numbers()) {
+        layout.warning = fmt::format(
+            "{}: column {} is read as text, because {}. If it should hold numbers, correct the "
+            "file.",
+            file_.info.path, in_quotes(name), guesses[i].first_text);
+      }
+    }
     return layout;
   }
 

@@ -70,7 +70,8 @@ class ImageReader final : public RecordReader {
 };
 
 template <const image::Codec& (*kCodec)()>
-Format image_format(std::string name, std::string title, std::vector<std::string> extensions) {
+Format image_format(const std::string& name, const std::string& title,
+                    const std::vector<std::string>& extensions) {
   const auto write = [](const FileRecipe& recipe, const CreateFile& create) {
     if (recipe.sample_bytes() > kMostRecordBytes)
       throw ConfigError("an image holds at most 2 GiB. Choose smaller samples.");
@@ -85,9 +86,9 @@ Format image_format(std::string name, std::string title, std::vector<std::string
     return text_of(start).starts_with(image::jpeg_codec().signature) ||
            text_of(start).starts_with(image::png_codec().signature);
   };
-  return {.name = std::move(name),
-          .title = std::move(title),
-          .extensions = std::move(extensions),
+  return {.name = name,
+          .title = title,
+          .extensions = extensions,
           .has_signature = is_image,
           .sample_column = "image",
           .survey = survey,

@@ -151,7 +151,7 @@ class DeclaredSource final : public Source {
     if (!data_.file_system) return {};
     const Bytes held = data_.format->held_bytes(data_.large_sample_bytes, data_.samples_per_file);
     return {.reader_bytes =
-                2 * ByteStream::memory_for(0, data_.settings.transfer) + (held * 4 / 3)};
+                (2 * ByteStream::memory_for(0, data_.settings.transfer)) + (held * 4 / 3)};
   }
 
   [[nodiscard]] std::unique_ptr<ExtentReader> open(std::int64_t extent,

@@ -49,10 +49,11 @@ void check_is_tensor(const ColumnRequest& request, const Found& found) {
         fmt::format("{}: column \"{}\" is {}, which is no tensor. Name the columns that you need.",
                     found.path, request.source, array.other_type));
   }
-  if (!array.first_text.empty() && request.dtype.value_or(DType::kUInt8) != DType::kUInt8) {
+  const DType dtype = request.dtype.value_or(DType::kUInt8);
+  if (!array.first_text.empty() && dtype != DType::kUInt8) {
     throw DataError(fmt::format(
         "{}: column \"{}\" cannot be {}, because {}. Correct it, or drop the dtype to get text.",
-        found.path, request.source, name_of(*request.dtype), array.first_text));
+        found.path, request.source, name_of(dtype), array.first_text));
   }
 }
 
