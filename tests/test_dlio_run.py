@@ -29,6 +29,13 @@ def test_files_have_dlios_names_and_numpys_sizes(bench):
     assert bench.files("out/*.json") == []
 
 
+def test_a_workload_that_checkpoints_can_generate_alone(bench):
+    settings = {"workflow.generate_data": True, "dataset.num_samples_per_file": 4}
+    bench.generate(settings, workload="megatron_deepspeed_LLNL")
+    assert len(bench.files("dataset/**/*")) == 3
+    assert not (bench.folder / "checkpoints").exists()
+
+
 def test_too_little_space_is_refused_before_a_file_is_written(bench):
     bench.generate(
         {"dataset.num_files_train": 10**9, "dataset.record_length_bytes": 10**7}, status=1
@@ -198,7 +205,7 @@ def test_results_have_dlios_keys_and_lines(bench, case):
     else:
         settings = {"workflow.evaluation": True, "workflow.checkpoint": True, "train.epochs": 2}
         settings |= {"dataset.num_files_eval": 4, "checkpoint.checkpoint_after_epoch": 2}
-        bench.generate(settings | {"workflow.checkpoint": False})
+        bench.generate(settings)
         bench.train(settings, ranks=2)
     for path in theirs.glob("*.json"):
         assert keys_of(json.loads(path.read_text())) <= keys_of(bench.json(path.stem)), path

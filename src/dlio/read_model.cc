@@ -94,6 +94,9 @@ void read_checkpoint(Keys& keys, const std::string& framework, Workload& workloa
               "checkpoints stream through fixed buffers, so there are no pages to merge");
   keys.ignore("checkpoint.checkpoint_mechanism_classname",
               "Python plug-ins are not run, so the framework's own format is written");
+  // The usual way to generate a training workload's data leaves its workflow.checkpoint on.
+  if (workload.generates && !workload.trains && checkpoint.writes + checkpoint.reads == 0)
+    workload.checkpoints = false;
   if (!workload.checkpoints) return;
 
   if (!checkpoint.is_random)

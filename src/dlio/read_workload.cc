@@ -82,8 +82,8 @@ Workload read_workload(const Settings& settings, std::vector<std::string>& warni
   read_data(keys, workload);
   read_reader(keys, framework, workload);
   read_training(keys, workload);
-  read_model(keys, workload);
   read_checkpoint(keys, framework, workload);
+  read_model(keys, workload);
   read_output(keys, workload);
   keys.refuse_unknown();
   return workload;

@@ -47,7 +47,8 @@ bool has_signature_of(const Format& format, const FileSystem& file_system, const
   return format.has_signature(start);
 }
 
-const Format& commonest_format(const FileSystem& file_system,
+// Null if there are no signs of any.
+const Format* commonest_format(const FileSystem& file_system,
                                const std::vector<Listing>& listings) {
   constexpr std::int64_t kMostOpened = 16;
   const std::vector<Format>& formats = all_formats();
@@ -65,7 +66,8 @@ const Format& commonest_format(const FileSystem& file_system,
       if (found != formats.end()) ++counts[found - formats.begin()];
     }
   }
-  return formats[std::ranges::max_element(counts) - counts.begin()];
+  const auto most = std::ranges::max_element(counts);
+  return *most == 0 ? nullptr : &formats[most - counts.begin()];
 }
 
 }  // namespace
@@ -83,8 +85,10 @@ const Format& format_named(std::string_view name, std::string_view setting) {
 FoundData find_data(const FileSystem& file_system, std::span<const std::string> patterns,
                     const Format* format, const Poll& poll) {
   std::vector<Listing> listings = list_files(file_system, patterns, poll);
-  if (format == nullptr) format = &commonest_format(file_system, listings);
-  const FileFilter filter{.format = format->title, .accepts = [&](const FileInfo& file) {
+  if (format == nullptr) format = commonest_format(file_system, listings);
+  const std::string title = format == nullptr ? "data" : format->title;
+  if (format == nullptr) format = &all_formats().front();
+  const FileFilter filter{.format = title, .accepts = [&](const FileInfo& file) {
                             return has_name_of(*format, file) ||
                                    has_signature_of(*format, file_system, file);
                           }};
