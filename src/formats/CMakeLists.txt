@@ -1,6 +1,6 @@
 stoker_part(formats
   SOURCES column_layout.cc format.cc
-          csv/csv_format.cc csv/csv_lines.cc
+          csv/csv_format.cc csv/csv_lines.cc csv/csv_writer.cc
           hdf5/hdf5_format.cc hdf5/hdf5_writer.cc hdf5/library.cc
           image/image_format.cc image/jpeg.cc image/png.cc
           indexed/indexed_format.cc

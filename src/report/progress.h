@@ -6,7 +6,7 @@
 
 namespace stoker {
 
-// One line on standard error that is redrawn in place, and erased on destruction. Silent unless
+// One line on the terminal that is redrawn in place, and erased on destruction. Silent unless
 // someone is watching.
 class ProgressLine {
  public:
@@ -19,12 +19,12 @@ class ProgressLine {
   void show(std::string_view label, std::string_view noun, std::int64_t done, std::int64_t total);
   void erase();
   void restart() { start_ = Clock::now(); }
-  [[nodiscard]] bool is_watched() const { return is_watched_; }
+  [[nodiscard]] bool is_watched() const { return terminal_ >= 0; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  bool is_watched_;
+  int terminal_;
   bool is_drawn_ = false;
   Clock::time_point start_ = Clock::now();
   Clock::time_point next_draw_ = start_;
