@@ -11,23 +11,28 @@ from benchmarks.processes import measure
 from benchmarks.results import Result, compare
 
 ROUNDS = 3
+SAMPLES = 200_000
+BATCH = 32
 TINY = {"dataset.record_length_bytes": 256, "dataset.record_length_bytes_stdev": 0}
-TINY |= {"reader.batch_size": 32, "train.computation_time": 0}
+TINY |= {"reader.batch_size": BATCH, "train.computation_time": 0}
 
 
 def _microseconds_per_sample(datasets: Datasets, files: int) -> float:
-    """CPU time of the whole process, over a million samples."""
+    """CPU time of the whole process, over about 200,000 samples and the listing."""
 
     def command(folder: Path, **workflow: bool) -> list[object]:
         settings = {"dataset.data_folder": folder, "dataset.num_files_train": files}
         settings |= {f"workflow.{key}": value for key, value in workflow.items()}
-        return processes.stoker("unet3d_h100", {**TINY, **settings, "train.epochs": 10**6 // files})
+        settings |= {"train.epochs": max(1, SAMPLES // files)}
+        settings |= {"train.total_training_steps": min(files, SAMPLES) // BATCH}
+        return processes.stoker("unet3d_h100", {**TINY, **settings})
 
     def write(folder: Path) -> None:
         measure(command(folder, generate_data=True, train=False, checkpoint=False))
-        measure(command(folder, checkpoint=False))  # warms the cache
 
-    run = measure(command(datasets.folder(f"tiny-{files}", write), checkpoint=False))
+    train = command(datasets.folder(f"tiny-{files}", write), checkpoint=False)
+    measure(train)  # warms the cache with the same samples
+    run = measure(train)
     return float(1e6 * run.cpu_seconds / run.report["samples"])
 
 
