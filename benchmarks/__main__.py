@@ -14,6 +14,7 @@ from benchmarks.dlio import dlio, generation
 from benchmarks.dlrm import dlrm
 from benchmarks.embedding import embedding
 from benchmarks.graphs import sampling, trainers
+from benchmarks.growth import endurance, growth, many_ranks
 from benchmarks.images import images
 from benchmarks.memory import memory
 from benchmarks.metering import metering
@@ -33,8 +34,10 @@ REPLACEMENT = (dlio, generation, cold, checkpoints, files, ranks, sweep)
 NETWORK = (iperf, netpipe)
 MODELS = (embedding, dlrm, sampling, trainers, accuracy)
 DIAGNOSIS = (diagnose_files, diagnose_buckets, diagnose_workloads, metering)
+GROWTH = (growth, many_ranks, endurance)
 BENCHMARKS = {
-    run.__name__: run for run in (*LOADER, *BUCKETS, *REPLACEMENT, *NETWORK, *MODELS, *DIAGNOSIS)
+    run.__name__: run
+    for run in (*LOADER, *BUCKETS, *REPLACEMENT, *NETWORK, *MODELS, *DIAGNOSIS, *GROWTH)
 }
 
 

@@ -8,7 +8,11 @@ set(headers
   <fmt/format.h> <fmt/ranges.h>)
 target_precompile_headers(common_headers PRIVATE ${headers})
 # ccache hashes this in place of the precompiled header, which differs between checkouts.
-file(WRITE ${PROJECT_BINARY_DIR}/CMakeFiles/common_headers.dir/cmake_pch.hxx.gch.sum "${headers}")
+file(WRITE ${PROJECT_BINARY_DIR}/CMakeFiles/common_headers.dir/cmake_pch.hxx${CMAKE_PCH_EXTENSION}.sum
+     "${headers}")
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # its file names the checkout, so it is not to be shared
+  set_property(TARGET common_headers PROPERTY CXX_COMPILER_LAUNCHER "")
+endif()
 
 # stoker_part(NAME SOURCES ... [USES parts...] [LIBRARIES ...] [TESTS ...] [TEST_LIBRARIES ...])
 #

@@ -1,13 +1,22 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             OPTIONAL_COMPONENTS Development.SABIModule)
+if(NOT nanobind_ROOT)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 # An importable package in the build tree: the module, beside links to the Python files.
 set(package ${PROJECT_BINARY_DIR}/python/stoker)
-nanobind_add_module(_engine NB_SUPPRESS_WARNINGS NOSTRIP engine/diagnosis.cc engine/embedding.cc
-                    engine/export.cc engine/graph.cc engine/module.cc engine/report.cc)
-target_compile_options(nanobind-static PRIVATE -w)  # not our code
+# From Python 3.12 on, one module serves every later version.
+nanobind_add_module(_engine STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP
+                    engine/diagnosis.cc engine/embedding.cc engine/export.cc engine/graph.cc
+                    engine/module.cc engine/report.cc)
+foreach(library nanobind-static nanobind-static-abi3)
+  if(TARGET ${library})
+    target_compile_options(${library} PRIVATE -w)  # not our code
+  endif()
+endforeach()
 target_compile_definitions(_engine PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_engine PRIVATE stoker_diagnosis stoker_embedding stoker_sampling stoker_workload)
 set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
@@ -19,3 +28,10 @@ foreach(file IN LISTS files)
   file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${sources}/${file} ${package}/${file} SYMBOLIC)
 endforeach()
+
+if(NOT STOKER_PYTHON_DESTINATION)
+  set(STOKER_PYTHON_DESTINATION lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/site-packages)
+endif()
+install(TARGETS _engine DESTINATION ${STOKER_PYTHON_DESTINATION}/stoker COMPONENT python)
+install(DIRECTORY stoker DESTINATION ${STOKER_PYTHON_DESTINATION} COMPONENT python
+        PATTERN __pycache__ EXCLUDE)

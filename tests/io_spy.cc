@@ -1,10 +1,12 @@
 // Preloaded into a program under test. Appends its calls on files under $SPY_FOLDER to $SPY_LOG,
 // as "process call size-or-flags offset path". With $SPY_FAULT set to "full", "kill" or
-// "no-direct", it also sabotages those whose path holds $SPY_TARGET.
+// "no-direct", it also sabotages those whose path holds $SPY_TARGET. With $SPY_SIGNAL, it sends
+// that signal before its call number $SPY_AT.
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdarg>
@@ -31,6 +33,11 @@ bool is_faulty(const char* fault, const std::string& path) {
 void note(const char* call, int descriptor, long size, long offset) {
   const std::string path = path_of(descriptor);
   if (!path.starts_with(variable("SPY_FOLDER"))) return;
+  static std::atomic<int> calls = 0;
+  if (std::to_string(calls++) == variable("SPY_AT")) {
+    kill(getpid(), std::stoi(variable("SPY_SIGNAL")));
+    usleep(1000);  // a signal that is caught then races with the next few calls
+  }
   const std::string line = std::to_string(getpid()) + ' ' + call + ' ' + std::to_string(size) +
                            ' ' + std::to_string(offset) + ' ' + path + '\n';
   const long log = syscall(SYS_openat, AT_FDCWD, variable("SPY_LOG").c_str(),
@@ -62,6 +69,7 @@ ssize_t pread(int descriptor, void* out, size_t size, off_t offset) {
 }
 
 ssize_t pwrite(int descriptor, const void* bytes, size_t size, off_t offset) {
+  note("write", descriptor, size, offset);
   if (is_faulty("full", path_of(descriptor))) return errno = ENOSPC, -1;
   const bool dies = is_faulty("kill", path_of(descriptor));
   const ssize_t written = syscall(SYS_pwrite64, descriptor, bytes, dies ? size / 2 : size, offset);
@@ -72,6 +80,13 @@ ssize_t pwrite(int descriptor, const void* bytes, size_t size, off_t offset) {
 int fsync(int descriptor) {
   note("sync", descriptor, 0, 0);
   return syscall(SYS_fsync, descriptor);
+}
+
+int rename(const char* from, const char* to) {
+  const long file = syscall(SYS_openat, AT_FDCWD, from, O_PATH);
+  note("rename", file, 0, 0);
+  syscall(SYS_close, file);
+  return syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
 }
 
 int open64(const char*, int, ...) __attribute__((alias("open")));

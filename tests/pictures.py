@@ -54,15 +54,15 @@ def interlaced_png(picture):
     return png_of(*picture.size, 8, 2, rows, interlaced=True)
 
 
-def _varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
 def _field(number, body):
-    return _varint(number << 3 | 2) + _varint(len(body)) + body
+    return varint(number << 3 | 2) + varint(len(body)) + body
 
 
-def _masked_crc32c(data):
+def masked_crc32c(data):
     crc = 0xFFFFFFFF
     for byte in data:
         crc ^= byte
@@ -76,12 +76,12 @@ def imagenet_records(files, labels):
     """A TFRecord file. An image that is None is left out of its record."""
     records = b""
     for file, label in zip(files, labels, strict=True):
-        features = {b"image/class/label": _field(3, _field(1, _varint(label)))}
+        features = {b"image/class/label": _field(3, _field(1, varint(label)))}
         features[b"image/format"] = _field(1, _field(1, b"JPEG"))
         if file is not None:
             features[b"image/encoded"] = _field(1, _field(1, file))
         entries = (_field(1, _field(1, name) + _field(2, one)) for name, one in features.items())
         example = _field(1, b"".join(entries))
         size = struct.pack("<Q", len(example))
-        records += size + _masked_crc32c(size) + example + _masked_crc32c(example)
+        records += size + masked_crc32c(size) + example + masked_crc32c(example)
     return records

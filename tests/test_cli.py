@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -154,7 +155,9 @@ def test_progress_shows_on_a_terminal(write, tmp_path, launcher):
         env=environment,
         check=True,
     )
-    assert b"step 1 of" in os.read(screen, 4096)
+    shown = os.read(screen, 4096)
+    assert b"step 1 of" in shown
+    assert set(re.findall(rb"\x1b\[[\d;]*(\w)", shown)) == {b"K"}  # no colour, as NO_COLOR asks
     assert (tmp_path / "stoker-out" / "report.json").exists()
     os.close(screen)
     os.close(terminal)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from helpers import ROOT, run, run_python
+from tools import reference
 
 README = (ROOT / "README.md").read_text()
 
@@ -37,7 +38,32 @@ def test_the_example_trains(checkout):
     assert re.search(r"Samples +1,080 ", done.stdout)
 
 
-def test_links_lead_to_files():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+def test_the_readmes_models_train(tmp_path):
+    shorter = {"dlrm": ["--synthetic_rows", 3000], "sage": ["--num_epochs", 1]}
+    commands = re.findall(r"^\./dev run stoker (\w+) (--synthetic)$", README, re.MULTILINE)
+    assert [name for name, _ in commands] == list(shorter)
+    for name, flag in commands:
+        assert "loss" in run("stoker", name, flag, *shorter[name], cwd=tmp_path).stdout.lower()
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_links_lead_to_files_and_headings():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            assert not anchor or anchor in anchors_of(target), (page, name, anchor)
+
+
+def test_the_readme_lists_every_page():
+    for page in ROOT.glob("docs/**/*.md"):
+        assert f"({page.relative_to(ROOT)})" in README
+
+
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_the_reference_is_current(page):
+    assert (reference.FOLDER / page).read_text() == reference.PAGES[page](), reference.NOTICE

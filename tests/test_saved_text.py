@@ -1,10 +1,14 @@
 """Every kind of text input, in the forms that editors, spreadsheets and other systems save."""
 
+import bz2
 import gzip
+import io
 import json
+import tarfile
 import warnings
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import stoker
@@ -193,3 +197,31 @@ def test_a_first_label_or_edge_that_may_be_a_header(folder, monkeypatch):
     Store("store").assert_holds(Graph(np.arange(3), np.array([[0, 1], [1, 2]])))
     (folder / "y").write_text("\uff11\n0\n1\n")
     assert 'line 1: field 1 is "\uff11"' in said("0 1\n1 2\n", "--labels", "y", status=1)
+
+
+def tarred(text):
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w:gz") as archive:
+        member = tarfile.TarInfo("table.csv")
+        member.size = len(text)
+        archive.addfile(member, io.BytesIO(text))
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("pack", "finding"),
+    [
+        (lambda text: pa.compress(text, "zstd", asbytes=True), "zstd"),
+        (lambda text: pa.compress(text, "lz4", asbytes=True), "lz4"),
+        (lambda text: gzip.compress(gzip.compress(text)), "packed twice"),
+        (tarred, "tar archive"),
+    ],
+)
+def test_other_packings_are_named_and_never_read_as_text(folder, pack, finding):
+    (folder / "a.csv").write_bytes(pack(b"a,b\n1,2\n" * 99))
+    with refused("a.csv", finding, kind=stoker.DataError):
+        stoker.Loader(folder / "a.csv", 1)
+
+
+def test_bzip2_may_start_with_an_empty_stream(folder):
+    (folder / "a.csv.bz2").write_bytes(bz2.compress(b"") + bz2.compress(b"x\n1\n2\n"))
+    assert load(folder / "a.csv.bz2") == [1, 2]

@@ -1,13 +1,14 @@
 """trace.json, against the report of the same run and the rules of the trace event format."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from decimal import Decimal
 
 import pytest
 
 from bench import TINY_LLAMA, overrides
-from helpers import run
+from helpers import ROOT, run
 
 
 class Trace:
@@ -94,3 +95,16 @@ def test_there_is_none_unless_asked_for(write, data, tmp_path):
     write({"x": range(10)})
     run("stoker", "run", "--data", data, "--batch-size", 5, "--step-time", 0, "--out", tmp_path)
     assert not (tmp_path / "trace.json").exists()
+
+
+def test_a_trace_and_a_report_of_format_1_open(tmp_path):
+    sample = ROOT / "tests/samples/report-1"
+    trace = Trace(sample)
+    assert len(trace.named("step")) == trace.report["ranks"] * trace.report["steps"] == 4
+    run("stoker", "report", sample, "--out", tmp_path / "a.html")
+    (data,) = re.findall(
+        r"<script[^>]*application/json[^>]*>(.*?)</script>",
+        (tmp_path / "a.html").read_text(),
+        re.DOTALL,
+    )
+    assert json.loads(data) == trace.report

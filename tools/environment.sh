@@ -114,3 +114,14 @@ ensure_test_packages() {
   python -m pip install --quiet --disable-pip-version-check --root-user-action ignore -r "$list" >&2
   cp "$list" "$stamp"
 }
+
+# The packages that the wheel is tested beside.
+download_from_pypi() {
+  local folder=$CONDA_PREFIX/from-pypi version
+  [[ -e $folder/.complete ]] && return
+  for version in 3.10 3.12; do
+    python -m pip download --quiet --disable-pip-version-check --dest "$folder" \
+      --python-version $version --only-binary :all: numpy pyarrow >&2
+  done
+  touch "$folder/.complete"
+}

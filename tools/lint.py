@@ -10,8 +10,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-SOURCE_FOLDERS = ("src", "python", "benchmarks", "tests")
-SCRIPTS = ("dev", ".ci/run")
+SOURCE_FOLDERS = ("src", "python", "benchmarks", "examples", "packages", "tests")
+SCRIPTS = ("dev", ".ci/run", "examples/slurm/benchmark.sbatch")
 
 
 def passes(*command: str | Path) -> bool:

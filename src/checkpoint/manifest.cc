@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/parse_json.h"
 
 namespace stoker {
 namespace {
@@ -52,7 +53,7 @@ std::string encode_manifest(std::span<const SavedFile> files) {
 
 std::vector<SavedFile> decode_manifest(std::string_view text, std::string_view place) {
   try {
-    const Json manifest = Json::parse(text);
+    const Json manifest = parse_json<Json>(text);
     if (manifest.at("format") != kFormat) {
       throw DataError(fmt::format(
           "{}: it has format {}, but this version of Stoker reads format {}. Upgrade Stoker.",
@@ -76,7 +77,6 @@ std::vector<SavedFile> read_manifest(const FileSystem& storage,
                     "write it. Use another, or write it again.",
                     folder.native(), kManifestName));
   }
-  if (file->size > kGiB) refuse(file->path, "it is huge");
   std::vector<SavedFile> files = decode_manifest(read_file(storage, *file), file->path);
   if (files.empty()) refuse(file->path, "it lists no file");
   return files;

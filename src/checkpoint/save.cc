@@ -9,6 +9,7 @@
 #include "checkpoint/manifest.h"
 #include "checkpoint/series.h"
 #include "storage/folders.h"
+#include "storage/leftover.h"
 #include "storage/path.h"
 #include "streams/crc.h"
 
@@ -60,12 +61,6 @@ class Save {
  public:
   Save(const FileSystem& storage, fs::path folder, const SaveOptions& options)
       : storage_(storage), folder_(std::move(folder)), options_(options) {}
-  Save(const Save&) = delete;
-  Save& operator=(const Save&) = delete;
-  ~Save() {
-    files_.clear();
-    if (!is_published_) remove_folder_if_empty(folder_);  // as the last rank finds a new one
-  }
 
   void prepare(std::span<const ShardFile> files) {
     storage_.prepare_folder(folder_);
@@ -107,7 +102,7 @@ class Save {
   void publish_files() {
     for (CountedFile& file : files_) file.staged->publish();
     if (options_.sync && !files_.empty()) sync_folder(folder_);
-    is_published_ = true;
+    empty_folder_.keep();
   }
 
   void publish_manifest(std::span<const SavedFile> files) const {
@@ -156,8 +151,9 @@ class Save {
   const FileSystem& storage_;
   fs::path folder_;
   SaveOptions options_;
+  // As the last rank finds a new one, once the files are gone.
+  Leftover empty_folder_{[this] { remove_folder_if_empty(folder_); }};
   std::list<CountedFile> files_;
-  bool is_published_ = false;
 };
 
 }  // namespace
@@ -178,6 +174,7 @@ CheckpointFigures save_checkpoint(const FileSystem& storage, const fs::path& fol
   // Each host publishes, since the folder may be on its own disk. Freeing the space of an earlier
   // checkpoint is no part of saving this one, so it is not timed.
   const Clock::time_point written = Clock::now();
+  std::optional<Uninterrupted> replacing(std::in_place);
   together(job, [&] {
     if (hosts.is_leader()) retire_checkpoint(storage, folder);
   });
@@ -186,6 +183,7 @@ CheckpointFigures save_checkpoint(const FileSystem& storage, const fs::path& fol
   together(job, [&] {
     if (hosts.is_leader()) save.publish_manifest(all);
   });
+  replacing.reset();
   const Seconds duration = (written - start) + (Clock::now() - retired);
 
   const RankTimes slowest = std::ranges::max(gather_values(job, mine), {},

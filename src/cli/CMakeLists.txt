@@ -2,15 +2,27 @@ find_package(CLI11 REQUIRED)
 
 stoker_part(cli
   SOURCES data_arguments.cc failure.cc inspect.cc job.cc plan.cc run.cc run_workload.cc verify.cc
-          criteo_commands.cc net.cc partition.cc report.cc sweep.cc
+          criteo_commands.cc keys.cc net.cc partition.cc report.cc signals.cc sweep.cc
   USES dlio dlrm net sage sweep
   LIBRARIES nlohmann_json::nlohmann_json)
 
 add_executable(stoker main.cc)
 target_compile_definitions(stoker PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stoker PRIVATE stoker_cli CLI11::CLI11)
-add_dependencies(stoker stoker_mpi stoker_torch)
+foreach(plugin stoker_mpi stoker_torch)
+  if(TARGET ${plugin})
+    add_dependencies(stoker ${plugin})
+  endif()
+endforeach()
 
 # The same program, which looks at the name that it was called by.
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK stoker ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dlio_benchmark SYMBOLIC)
+
+install(TARGETS stoker DESTINATION bin COMPONENT commands)
+install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dlio_benchmark DESTINATION bin COMPONENT commands)
+foreach(command stoker dlio_benchmark)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/completions/${command})
+  file(CONFIGURE OUTPUT ${script} CONTENT "source <(stoker completion bash)\n")
+  install(FILES ${script} DESTINATION share/bash-completion/completions COMPONENT commands)
+endforeach()

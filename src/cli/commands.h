@@ -96,6 +96,8 @@ struct PlanArguments {
 int plan(const PlanArguments& arguments);
 int plan_sage(const sage::Options& options, const PlanArguments& arguments);
 
+int list_keys(bool as_json);
+
 struct InspectArguments {
   DataArguments data;
   bool json = false;

@@ -31,6 +31,7 @@ class CriteoCommands {
     declare_bin2csv(*app.add_subcommand("bin2csv", "Convert HugeCTR's binary click logs to text"));
     CLI::App* const criteo = app.add_subcommand("criteo", "Prepare or make up click logs");
     criteo->require_subcommand(1);
+    criteo->footer("Example:\n  stoker criteo prepare --train day_0.gz --output_path prepared");
     declare_prepare(
         *criteo->add_subcommand("prepare", "Build vocabularies, and write keys as ids"));
     declare_generate(*criteo->add_subcommand("generate", "Write made-up raw click logs"));

@@ -152,6 +152,8 @@ class DlrmCommands {
     add(command, "--global_batch_size", score_.global_batch_size, "N", "Default: 16384")
         ->check(at_least_one());
     declare_run(command, score_.run);
+    command.footer(
+        "Example:\n  stoker dlrm score --checkpoint model --data day_23.gz --output scores.csv");
   }
 
   void declare_export(CLI::App& command) {
@@ -159,6 +161,7 @@ class DlrmCommands {
     add(command, "--output", export_.output, "DIR", "For C1.keys.npy, C1.vectors.npy and so on")
         ->required();
     declare_storage(command, export_.storage);
+    command.footer("Example:\n  stoker dlrm export --checkpoint model --output tables");
   }
 
   CLI::App* train_command_;

@@ -38,7 +38,7 @@ inline std::vector<CLI::Option*> declare_diagnosis(CLI::App& command, Measuring&
               },
               "cold evicts the files before each pass; warm does not; auto (default) is warm if "
               "they fit in memory")
-          ->type_name("NAME")
+          ->type_name("auto|cold|warm")
           ->check(CLI::IsMember({"auto", "cold", "warm"}).description("")),
       add(command, "--accelerators", options.accelerators, "N,N",
           "Predict the cores and the bandwidth that so many need")

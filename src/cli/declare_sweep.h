@@ -119,7 +119,7 @@ class SweepFlags {
     add(command_, "--num-classes", cnn.num_classes, "N", "The models' outputs (default: 1001)")
         ->check(count_from(2));
     add(command_, "--python", cnn.python, "PATH",
-        "One with stoker and torchvision (default: python3)");
+        "One with stoker and torchvision (default: $STOKER_PYTHON, or python3)");
     command_.add_option("--emulated-step", arguments_.emulated_step)->group("");
   }
 

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <csignal>
 
 #include <fmt/format.h>
@@ -9,25 +7,9 @@
 #include "run/gather_trace.h"
 
 namespace stoker::cli {
-namespace {
-
-// A launcher ends the other ranks with SIGTERM when one has died.
-extern "C" void explain_termination(int signal) {
-  constexpr std::string_view kText =
-      "error: the job was ended from outside, or because a rank has died. Finished files and "
-      "checkpoints are whole; one that was being written has no manifest, or is as it was.\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kText.data(), kText.size());
-  static_cast<void>(std::signal(signal, SIG_DFL));
-  static_cast<void>(std::raise(signal));
-}
-
-}  // namespace
 
 int run_in_job(const std::function<void(Communicator&)>& work, bool has_many_threads) {
   const std::unique_ptr<Communicator> job = join_job(has_many_threads);
-  // Two, since either may be the one that died.
-  if (job->rank() < 2) static_cast<void>(std::signal(SIGTERM, explain_termination));
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // the write then fails with a reason
   try {
     work(*job);
     return 0;

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "cli/commands.h"
+#include "cli/declare_completion.h"
 #include "cli/declare_criteo.h"
 #include "cli/declare_dlrm.h"
 #include "cli/declare_measuring.h"
@@ -13,6 +14,7 @@
 #include "cli/declare_report.h"
 #include "cli/declare_sage.h"
 #include "cli/declare_sweep.h"
+#include "cli/signals.h"
 #include "core/text.h"
 #include "report/console.h"
 
@@ -158,6 +160,9 @@ CLI::App* declare_inspect(CLI::App& app, InspectArguments& arguments) {
   add(*command, "files", arguments.data.patterns, "FILES", kFilesHelp)->required();
   declare_reading(*command, arguments.data);
   command->add_flag("--json", arguments.json, "Print JSON");
+  command->footer(
+      "Examples:\n  stoker inspect train/\n"
+      "  stoker inspect 's3://bucket/train/*.parquet' --storage anonymous=true --json");
   return command;
 }
 
@@ -168,6 +173,14 @@ CLI::App* declare_verify(CLI::App& app, VerifyArguments& arguments) {
       "A checkpoint's folder, the one that holds several, or a graph store's")
       ->required();
   declare_storage(*command, arguments.storage);
+  command->footer("Example:\n  stoker verify checkpoints/unet3d");
+  return command;
+}
+
+CLI::App* declare_keys(CLI::App& app, bool& as_json) {
+  CLI::App* command = app.add_subcommand("keys", "List the keys of a workload");
+  command->add_flag("--json", as_json, "Print JSON");
+  command->footer("Example:\n  stoker keys | grep reader");
   return command;
 }
 
@@ -191,6 +204,7 @@ std::optional<std::string> unknown_argument(const CLI::App& app) {
 
 // The exit status, if the arguments have settled it.
 std::optional<int> parse(CLI::App& app, int count, char** words) {
+  if (complete(app, std::span(words, count))) return 0;
   try {
     app.parse(count, words);
     return std::nullopt;
@@ -242,7 +256,11 @@ int dispatch(int count, char** words) {
   const CLI::App* diagnose_command = declare_diagnose(app, on_files, workload);
   CLI::App* const plan_command = declare_plan(app, to_plan);
   SageFlags sage_to_plan(
-      *plan_command->add_subcommand("sage", "Predict the memory of stoker sage")->fallthrough());
+      *plan_command->add_subcommand("sage", "Predict the memory of stoker sage")
+           ->fallthrough()
+           ->footer("Example:\n  stoker plan sage --part_config graph --ranks 16 --num_workers 8"));
+  bool lists_as_json = false;
+  const CLI::App* keys_command = declare_keys(app, lists_as_json);
   const CLI::App* inspect_command = declare_inspect(app, to_inspect);
   const CLI::App* verify_command = declare_verify(app, to_verify);
   ReportArguments to_draw;
@@ -260,9 +278,21 @@ int dispatch(int count, char** words) {
   const CLI::App* net_command = declare_net(app, of_net);
   PartitionArguments to_partition;
   const CLI::App* partition_command = declare_partition(app, to_partition);
+  std::string shell;
+  const CLI::App* completion_command = declare_completion(app, shell);
+  app.footer(
+      "Each command has its own --help. Examples:\n"
+      "  stoker inspect train/\n"
+      "  stoker run --data train/ --batch-size 512 --step-time 20ms --shuffle\n"
+      "  stoker run unet3d_h100 workflow.generate_data=true");
   redirect_to_model(std::span(words, count));
   if (const std::optional<int> status = parse(app, count, words)) return *status;
 
+  if (completion_command->parsed()) {
+    fmt::print("{}", completion_script(shell));
+    return 0;
+  }
+  if (keys_command->parsed()) return list_keys(lists_as_json);
   if (criteo.is_chosen()) return criteo.run();
   if (dlrm.is_chosen()) return dlrm.run();
   if (sage.is_chosen()) return sage.run();
@@ -288,6 +318,7 @@ int dispatch(int count, char** words) {
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): printing may fail
   using namespace stoker::cli;
   try {
+    clean_up_on_signals();
     const int status = dispatch(count, words);
     if (std::fflush(stdout) == 0) return status;
     print_error("cannot write to standard output.");

@@ -26,10 +26,7 @@ Prepared prepare(const RunArguments& arguments, const Communicator& job) {
   Prepared prepared;
   prepared.step_time = parse_duration(arguments.step_time, "--step-time");
   DatasetSpec& dataset = prepared.dataset = arguments.data.spec();
-  if (!arguments.columns.empty()) {
-    std::ranges::transform(arguments.columns,
-                           std::back_inserter(dataset.selection.columns.emplace()), parse_column);
-  }
+  dataset.selection = parse_columns(arguments.columns);
   LoaderOptions options{.order = {.batch_size = arguments.batch_size,
                                   .shuffle = arguments.shuffle,
                                   .seed = arguments.seed,

@@ -1,12 +1,12 @@
 #include "cli/sweep.h"
 
 #include <algorithm>
-#include <csignal>
 #include <numeric>
 
 #include <fmt/format.h>
 
 #include "cli/commands.h"
+#include "cli/signals.h"
 #include "core/launcher.h"
 #include "storage/path.h"
 #include "sweep/workload.h"
@@ -67,8 +67,7 @@ int run_sweep(SweepArguments arguments) {
   } catch (const sweep::Interrupted& interruption) {
     fmt::print(stderr, "\nInterrupted. The same command{} goes on from this cell.\n",
                options.restarts ? ", without --restart," : "");
-    static_cast<void>(std::raise(interruption.signal()));  // so that a shell's loop ends too
-    return kFailed;
+    end_by(interruption.signal());
   }
 }
 

@@ -11,23 +11,29 @@ namespace stoker {
 
 std::unique_ptr<Communicator> join_job(bool has_many_threads) {
   const std::optional<Launch> launch = detect_launch();
-  if (!launch || launch->world_size == 1) return std::move(make_thread_job(1).front());
+  // Under a bare PMIx launcher only MPI can tell how many ranks there are.
+  if (launch ? launch->world_size == 1 : !environment_variable("PMIX_RANK"))
+    return std::move(make_thread_job(1).front());
+  const std::string started =
+      launch ? fmt::format("{} started {} ranks", launch->launcher, launch->world_size)
+             : "a PMIx launcher started this rank";
 
   std::string failure;
   void* const entry = load_plugin("mpi", "stoker_join_mpi", failure);
   if (entry == nullptr) {
     throw ConfigError(fmt::format(
-        "{} started {} ranks, but the MPI plug-in does not load: {}. Build Stoker with MPI.",
-        launch->launcher, launch->world_size, failure));
+        "{}, but the MPI plug-in does not load: {}. Stoker's wheel has none: "
+        "install its conda package, or build it with CMake against your MPI (docs/install.md).",
+        started, failure));
   }
   const StartingUp initializing;
   std::unique_ptr<Communicator> job(
       reinterpret_cast<decltype(&stoker_join_mpi)>(entry)(has_many_threads));
-  if (job->size() != launch->world_size) {
+  if (launch && job->size() != launch->world_size) {
     throw ConfigError(
-        fmt::format("{} started {} ranks, but MPI sees {}. Use the mpirun of the MPI that Stoker "
+        fmt::format("{}, but MPI sees {}. Use the mpirun of the MPI that Stoker "
                     "was built with, or srun --mpi=pmix.",
-                    launch->launcher, launch->world_size, job->size()));
+                    started, job->size()));
   }
   return job;
 }

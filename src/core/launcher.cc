@@ -24,6 +24,7 @@ constexpr auto kLaunchers = std::to_array<Variables>({
     {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", false},
     {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", false},
     {"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", false},
+    {"mpirun", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", false},
     {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS_PER_NODE", false},
     {"srun", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_NTASKS_PER_NODE", true},
 });

@@ -13,6 +13,7 @@
 #include "report/progress.h"
 #include "report/verdict.h"
 #include "run/gather_trace.h"
+#include "storage/leftover.h"
 
 namespace stoker::diagnosis {
 namespace {
@@ -34,17 +35,15 @@ class ScratchFolder {
   ScratchFolder()
       : path_(std::filesystem::temp_directory_path() /
               fmt::format("stoker-diagnose-{:08x}", std::random_device()())) {}
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
 
   [[nodiscard]] const std::string& path() const { return path_.native(); }
 
  private:
   std::filesystem::path path_;
+  Leftover files_{[this] {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }};
 };
 
 // One rank's part in a diagnosis.

@@ -12,11 +12,29 @@ namespace stoker::dlio {
 namespace {
 
 constexpr int kMostDepth = 8;
-constexpr std::size_t kMostLength = 65536;
+constexpr std::size_t kMostBytesReferred = 1U << 20U;  // by all references together
 
-Settings expand(const std::string& text, const Settings& settings, int depth);
+class Expander {
+ public:
+  explicit Expander(const Settings& settings) : settings_(settings) {}
 
-Settings resolve(std::string_view reference, const Settings& settings, int depth) {
+  // A reference that is the whole text keeps its type.
+  Settings expand(const std::string& text, int depth = 0);
+  void expand_all(Settings& value);
+
+ private:
+  Settings resolve(std::string_view reference, int depth);
+
+  const Settings& settings_;
+  std::size_t bytes_referred_ = 0;
+};
+
+std::string as_text(const Settings& value) {
+  return value.is_string() ? value.get<std::string>()
+                           : value.dump(-1, ' ', false, Settings::error_handler_t::replace);
+}
+
+Settings Expander::resolve(std::string_view reference, int depth) {
   const auto after = [&](std::string_view prefix) {
     return std::string(reference.substr(prefix.size()));
   };
@@ -35,47 +53,42 @@ Settings resolve(std::string_view reference, const Settings& settings, int depth
     throw ConfigError(fmt::format("${{{}}}: the environment has no {}. Set it.", reference, name));
   }
   const Settings* value =
-      reference.starts_with("workload.") ? find_setting(settings, after("workload.")) : nullptr;
+      reference.starts_with("workload.") ? find_setting(settings_, after("workload.")) : nullptr;
   if (value == nullptr || value->is_structured()) {
     throw ConfigError(fmt::format(
         "${{{}}} names no value. Refer to ${{workload.KEY}}, ${{oc.env:NAME}} or ${{now:FORMAT}}.",
         reference));
   }
-  return value->is_string() ? expand(value->get<std::string>(), settings, depth + 1) : *value;
+  return value->is_string() ? expand(value->get<std::string>(), depth + 1) : *value;
 }
 
-// A reference that is the whole text keeps its type.
-Settings expand(const std::string& text, const Settings& settings, int depth) {
+Settings Expander::expand(const std::string& text, int depth) {
   const std::size_t open = text.find("${");
   const std::size_t close = text.find('}', open);
   if (close == std::string::npos) return text;
-  if (depth > kMostDepth || text.size() > kMostLength) {
+  if (depth > kMostDepth || bytes_referred_ > kMostBytesReferred) {
     throw ConfigError(
         fmt::format("\"{:.80}\" refers to itself, or to too much. Write the value out.", text));
   }
-  Settings value =
-      resolve(std::string_view(text).substr(open + 2, close - open - 2), settings, depth);
+  Settings value = resolve(std::string_view(text).substr(open + 2, close - open - 2), depth);
+  const std::string referred = as_text(value);
+  bytes_referred_ += text.size() + referred.size();
   if (open == 0 && close + 1 == text.size()) return value;
-  const auto as_text = [](const Settings& part) {
-    return part.is_string() ? part.get<std::string>() : part.dump();
-  };
-  return text.substr(0, open) + as_text(value) +
-         as_text(expand(text.substr(close + 1), settings, depth + 1));
+  return text.substr(0, open) + referred + as_text(expand(text.substr(close + 1), depth + 1));
 }
 
-void expand_all(Settings& value, const Settings& settings) {
-  if (value.is_string()) value = expand(value.get<std::string>(), settings, 0);
+void Expander::expand_all(Settings& value) {
+  if (value.is_string()) value = expand(value.get<std::string>());
   if (!value.is_structured()) return;
-  for (Settings& item : value) expand_all(item, settings);
+  for (Settings& item : value) expand_all(item);
 }
 
 }  // namespace
 
 std::string interpolate(const std::string& text, const Settings& settings) {
-  const Settings value = expand(text, settings, 0);
-  return value.is_string() ? value.get<std::string>() : value.dump();
+  return as_text(Expander(settings).expand(text));
 }
 
-void interpolate_all(Settings& settings) { expand_all(settings, settings); }
+void interpolate_all(Settings& settings) { Expander(settings).expand_all(settings); }
 
 }  // namespace stoker::dlio

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include <fmt/ranges.h>
 
@@ -32,10 +33,17 @@ std::optional<std::int64_t> as_integer(const Settings& written) {
   return value.get<std::int64_t>();
 }
 
+template <typename Number>
+std::string range_of(Number least, Number most) {
+  if (least <= -Keys::kMost) return "";
+  return most >= Keys::kMost ? fmt::format(" from {}", least)
+                             : fmt::format(" from {} to {}", least, most);
+}
+
 }  // namespace
 
-const Settings* Keys::find(const std::string& key) {
-  known_.insert(key);
+const Settings* Keys::find(const std::string& key, KeyUse use) {
+  if (KeyUse& known = known_[key]; known.takes.empty()) known = std::move(use);
   const Settings* found = nullptr;
   for (const std::string& name : names_of(key)) {
     if (name != key) aliases_.insert(name);
@@ -57,7 +65,7 @@ void Keys::refuse(const std::string& key, std::string_view wanted) {
 }
 
 bool Keys::flag(const std::string& key, bool fallback) {
-  const Settings* written = find(key);
+  const Settings* written = find(key, {.takes = "true, false", .fallback = shown(fallback)});
   if (written == nullptr) return fallback;
   const Settings value = unquoted(*written);
   if (value == 0 || value == 1) return value == 1;
@@ -67,7 +75,8 @@ bool Keys::flag(const std::string& key, bool fallback) {
 
 std::int64_t Keys::integer(const std::string& key, std::int64_t fallback, std::int64_t least,
                            std::int64_t most) {
-  const Settings* written = find(key);
+  const Settings* written =
+      find(key, {.takes = "whole number" + range_of(least, most), .fallback = shown(fallback)});
   if (written == nullptr) return fallback;
   const auto value = as_integer(*written);
   if (value && *value > most) refuse(key, "at most " + format_count(most));
@@ -76,7 +85,8 @@ std::int64_t Keys::integer(const std::string& key, std::int64_t fallback, std::i
 }
 
 double Keys::number(const std::string& key, double fallback, double least, double most) {
-  const Settings* written = find(key);
+  const Settings* written =
+      find(key, {.takes = "number" + range_of(least, most), .fallback = fmt::to_string(fallback)});
   if (written == nullptr) return fallback;
   const Settings value = unquoted(*written);
   if (!value.is_number() || value < least)
@@ -86,7 +96,7 @@ double Keys::number(const std::string& key, double fallback, double least, doubl
 }
 
 std::string Keys::text(const std::string& key, std::string_view fallback) {
-  const Settings* value = find(key);
+  const Settings* value = find(key, {.takes = "text", .fallback = std::string(fallback)});
   if (value == nullptr) return std::string(fallback);
   if (value->is_number_integer()) return value->dump();
   if (!value->is_string() || value->get_ref<const std::string&>().find('\0') != std::string::npos)
@@ -95,7 +105,7 @@ std::string Keys::text(const std::string& key, std::string_view fallback) {
 }
 
 std::vector<std::int64_t> Keys::integers(const std::string& key, std::int64_t least) {
-  const Settings* list = find(key);
+  const Settings* list = find(key, {.takes = "list of whole numbers" + range_of(least, kMost)});
   std::vector<std::int64_t> values;
   if (list == nullptr) return values;
   for (const Settings& item : *list) values.push_back(as_integer(item).value_or(least - 1));
@@ -109,7 +119,8 @@ std::vector<std::int64_t> Keys::integers(const std::string& key, std::int64_t le
 
 std::string Keys::choice(const std::string& key, std::string_view fallback,
                          const std::vector<std::string>& choices) {
-  const Settings* value = find(key);
+  const Settings* value = find(key, {.takes = fmt::format("{}", fmt::join(choices, ", ")),
+                                     .fallback = std::string(fallback)});
   if (value == nullptr) return std::string(fallback);
   const bool can_be_off = choices.front() == "off" || choices.front() == "none";
   if (can_be_off && unquoted(*value) == false) return choices.front();
@@ -120,7 +131,8 @@ std::string Keys::choice(const std::string& key, std::string_view fallback,
 }
 
 void Keys::ignore(const std::string& key, std::string_view instead) {
-  if (find(key) != nullptr) warn(fmt::format("{}{} is ignored: {}.", prefix_, key, instead));
+  if (find(key, {.ignored = std::string(instead)}) != nullptr)
+    warn(fmt::format("{}{} is ignored: {}.", prefix_, key, instead));
 }
 
 void Keys::refuse_unknown(const Settings& section, const std::string& path) const {
@@ -132,7 +144,8 @@ void Keys::refuse_unknown(const Settings& section, const std::string& path) cons
     }
     if (known_.contains(key) || aliases_.contains(key)) continue;
     const auto is_inside = [&](const std::string& known) { return known.starts_with(key + '.'); };
-    if (std::ranges::any_of(known_, is_inside) || std::ranges::any_of(aliases_, is_inside)) {
+    if (std::ranges::any_of(std::views::keys(known_), is_inside) ||
+        std::ranges::any_of(aliases_, is_inside)) {
       if (!value.is_object() && !value.is_null()) {
         throw ConfigError(
             fmt::format("{}{} is {}, but must be a section of keys.", prefix_, key, shown(value)));
@@ -143,7 +156,7 @@ void Keys::refuse_unknown(const Settings& section, const std::string& path) cons
     const std::string section_name = path.empty() ? "" : names_of(path).front();
     std::set<std::string> siblings;
     std::string elsewhere;
-    for (const std::string& known : known_) {
+    for (const std::string& known : std::views::keys(known_)) {
       const std::size_t first = section_name.size();
       if (known.starts_with(section_name))
         siblings.insert(known.substr(first, known.find('.', first) - first));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -12,6 +13,13 @@
 #include "dlio/settings.h"
 
 namespace stoker::dlio {
+
+// A key as its reader asks for it.
+struct KeyUse {
+  std::string takes;
+  std::string fallback;  // empty if there is none
+  std::string ignored;   // why, if it is
+};
 
 // Reads typed values from settings, and remembers which keys exist, so that all others can be
 // refused. A null is the same as no value. Every call may throw ConfigError, naming the key.
@@ -24,8 +32,9 @@ class Keys {
   Keys(const Settings& settings, std::vector<std::string>& warnings, std::string prefix = "")
       : settings_(settings), warnings_(warnings), prefix_(std::move(prefix)) {}
 
-  // Under any of its names; null if it is absent. What is inside it is the caller's to check.
-  const Settings* find(const std::string& key);
+  // Under any of its names; null if it is absent. What is inside it is the caller's to check. The
+  // first `use` that says what the key takes is the one that known() gives.
+  const Settings* find(const std::string& key, KeyUse use = {});
 
   bool flag(const std::string& key, bool fallback);
   std::int64_t integer(const std::string& key, std::int64_t fallback, std::int64_t least = 0,
@@ -50,13 +59,15 @@ class Keys {
   // Throws for the first key that nobody has asked for, and suggests the nearest.
   void refuse_unknown() const { refuse_unknown(settings_, ""); }
 
+  [[nodiscard]] const std::map<std::string, KeyUse>& known() const { return known_; }
+
  private:
   void refuse_unknown(const Settings& section, const std::string& path) const;
 
   const Settings& settings_;
   std::vector<std::string>& warnings_;
   std::string prefix_;
-  std::set<std::string> known_;
+  std::map<std::string, KeyUse> known_;
   std::set<std::string> aliases_;
 };
 

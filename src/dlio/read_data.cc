@@ -100,7 +100,8 @@ GeneratedColumn read_column(Keys keys) {
 void read_parquet(Keys& keys, DataSpec& data) {
   const std::string key = "dataset.parquet.columns";
   std::vector<GeneratedColumn>& columns = data.writing.parquet_columns;
-  if (const Settings* list = keys.find(key)) {
+  if (const Settings* list =
+          keys.find(key, {.takes = "list of columns, each with a name, dtype and size"})) {
     std::set<std::string> names;
     for (const Settings& item : *list) {
       if (!list->is_array() || !(item.is_object() || item.is_string()))

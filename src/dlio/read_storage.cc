@@ -16,7 +16,8 @@ BucketOptions read_options(Keys& keys) {
   constexpr std::string_view kPrefix = "storage.storage_options.";
   BucketOptions options;
   for (const std::string& name : BucketOptions::names()) {
-    const Settings* value = keys.find(fmt::format("{}{}", kPrefix, name));
+    const Settings* value =
+        keys.find(fmt::format("{}{}", kPrefix, name), {.takes = "a storage option's value"});
     if (value == nullptr || (value->is_string() && value->get<std::string>().empty())) continue;
     if (value->is_structured()) {
       throw ConfigError(fmt::format("{}{} must be a single value.", kPrefix, name));

@@ -24,7 +24,7 @@ void read_training(Keys& keys, Workload& workload) {
 }
 
 void read_output(Keys& keys, Workload& workload) {
-  if (keys.find("output.folder") != nullptr)
+  if (keys.find("output.folder", {.takes = "text"}) != nullptr)
     workload.output_folder = keys.text("output.folder", "");
   workload.log_name = keys.text("output.log_file", "dlio.log");
   workload.excluded = {.start = keys.integer("output.metric.exclude_start_steps", 1),
@@ -33,7 +33,7 @@ void read_output(Keys& keys, Workload& workload) {
 
   const std::string profiler =
       keys.choice("profiling.profiler", "iostat", {"none", "iostat", "darshan", "tensorboard"});
-  keys.find("profiling.iostat_devices");
+  keys.find("profiling.iostat_devices", {.ignored = "no profiler is started"});
   if (keys.flag("workflow.profiling", false) && profiler != "none") {
     keys.warn(
         "workflow.profiling is ignored: " + profiler +
@@ -47,7 +47,7 @@ void read_output(Keys& keys, Workload& workload) {
 Durations read_durations(Keys& keys, const std::string& key) {
   using Law = Durations::Law;
   const double deviation = keys.number(key + "_stdev", 0, 0, kLongestTime);
-  const Settings* value = keys.find(key);
+  const Settings* value = keys.find(key, {.takes = "seconds, or a distribution", .fallback = "0"});
   if (value == nullptr || !value->is_object())
     return {.first = keys.number(key, 0, 0, kLongestTime), .second = deviation};
 
@@ -71,8 +71,9 @@ Durations read_durations(Keys& keys, const std::string& key) {
   return durations;
 }
 
-Workload read_workload(const Settings& settings, std::vector<std::string>& warnings) {
-  Keys keys(settings, warnings);
+namespace {
+
+Workload read_all(Keys& keys) {
   Workload workload;
   workload.generates = keys.flag("workflow.generate_data", false);
   workload.trains = keys.flag("workflow.train", true);
@@ -88,6 +89,21 @@ Workload read_workload(const Settings& settings, std::vector<std::string>& warni
   read_output(keys, workload);
   keys.refuse_unknown();
   return workload;
+}
+
+}  // namespace
+
+Workload read_workload(const Settings& settings, std::vector<std::string>& warnings) {
+  Keys keys(settings, warnings);
+  return read_all(keys);
+}
+
+std::map<std::string, KeyUse> workload_keys() {
+  const Settings nothing = Settings::object();
+  std::vector<std::string> warnings;
+  Keys keys(nothing, warnings);
+  read_all(keys);
+  return keys.known();
 }
 
 }  // namespace stoker::dlio

@@ -18,4 +18,7 @@ void read_model(Keys& keys, Workload& workload);
 // A number, {mean, stdev}, or a distribution. KEY_stdev goes with a number.
 Durations read_durations(Keys& keys, const std::string& key);
 
+// Every key that read_workload() takes.
+std::map<std::string, KeyUse> workload_keys();
+
 }  // namespace stoker::dlio

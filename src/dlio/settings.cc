@@ -44,11 +44,14 @@ const Settings* find_setting(const Settings& settings, std::string_view key) {
 }
 
 void set_setting(Settings& settings, std::string_view key, Settings value) {
+  if (std::ranges::count(key, '.') > 8)
+    throw ConfigError(fmt::format("there is no key \"{:.80}\": it is nested too deeply.", key));
   Settings* place = &settings;
   for (std::size_t first = 0; first <= key.size();) {
     if (!place->is_object() && !place->is_null()) {
-      throw ConfigError(fmt::format("{} cannot be set, because {} is {} and has no keys.", key,
-                                    key.substr(0, first - 1), place->dump()));
+      throw ConfigError(fmt::format(
+          "{} cannot be set, because {} is {} and has no keys.", key, key.substr(0, first - 1),
+          place->dump(-1, ' ', false, Settings::error_handler_t::replace)));
     }
     const std::size_t dot = std::min(key.find('.', first), key.size());
     place = &(*place)[std::string(key.substr(first, dot - first))];

@@ -28,7 +28,7 @@ std::optional<Text> read_if_there(const std::string& path) {
   const auto file_system = open_storage();
   const std::optional<FileInfo> file = file_system->stat(path);
   if (!file || file->kind != FileInfo::Kind::kFile) return std::nullopt;
-  constexpr Bytes kMostYamlBytes = 4 * kMiB;
+  constexpr Bytes kMostYamlBytes = 256 * kKiB;
   try {
     const RecordFile opened{
         .file_system = *file_system, .info = *file, .context = unreported_reads()};

@@ -1,8 +1,12 @@
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
+
+#include <sstream>
 
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/units.h"
 #include "dlio/settings.h"
 
 namespace stoker::dlio {
@@ -11,16 +15,21 @@ namespace {
 // Aliases can make a small file expand without end.
 constexpr int kMostNodes = 100000;
 constexpr int kMostDepth = 16;
+constexpr std::size_t kMostKeys = 1000;  // of one map
+constexpr Bytes kMostTextBytes = 4 * kMiB;
+
+constexpr std::string_view kBeyondLimits = "it is nested or repeated far beyond any workload";
 
 class Converter {
  public:
   explicit Converter(std::string_view path) : path_(path) {}
 
   Settings convert(const YAML::Node& node, int depth) {
-    if (++nodes_ > kMostNodes || depth > kMostDepth)
-      refuse(node.Mark(), "it is nested or repeated far beyond any workload");
-    if (node.IsScalar())
+    if (++nodes_ > kMostNodes || depth > kMostDepth) refuse(node.Mark(), kBeyondLimits);
+    if (node.IsScalar()) {
+      count_text(node);
       return node.Tag() == "?" ? type_word(node.Scalar(), true) : Settings(node.Scalar());
+    }
     if (node.IsMap()) return convert_map(node, depth);
     Settings list = node.IsSequence() ? Settings::array() : Settings();
     for (const YAML::Node& item : node) list.push_back(convert(item, depth + 1));
@@ -33,11 +42,18 @@ class Converter {
   }
 
  private:
+  void count_text(const YAML::Node& scalar) {
+    text_bytes_ += std::ssize(scalar.Scalar());
+    if (text_bytes_ > kMostTextBytes) refuse(scalar.Mark(), kBeyondLimits);
+  }
+
   Settings convert_map(const YAML::Node& node, int depth) {
+    if (node.size() > kMostKeys) refuse(node.Mark(), kBeyondLimits);
     Settings map = Settings::object();
     for (const auto& entry : node) {
       const std::string& key = entry.first.Scalar();
       if (!entry.first.IsScalar()) refuse(entry.first.Mark(), "a key is not a word");
+      count_text(entry.first);
       if (map.contains(key))
         refuse(entry.first.Mark(), fmt::format("the key \"{}\" is there twice", key));
       map[key] = convert(entry.second, depth + 1);
@@ -51,7 +67,45 @@ class Converter {
 
   std::string_view path_;
   int nodes_ = 0;
+  Bytes text_bytes_ = 0;
 };
+
+// Notes where a document's first value is, without building it.
+class DocumentProbe final : public YAML::EventHandler {
+ public:
+  YAML::Mark start;
+  std::optional<YAML::Mark> first_value;
+
+ private:
+  using Text = const std::string&;
+  using Style = YAML::EmitterStyle::value;
+
+  void note(const YAML::Mark& mark) { first_value = first_value.value_or(mark); }
+
+  void OnDocumentStart(const YAML::Mark& mark) override { start = mark; }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& mark, Text, YAML::anchor_t, Text) override { note(mark); }
+  void OnSequenceStart(const YAML::Mark& mark, Text, YAML::anchor_t, Style) override { note(mark); }
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& mark, Text, YAML::anchor_t, Style) override { note(mark); }
+  void OnMapEnd() override {}
+};
+
+// Not with YAML::LoadAll(), which finds empty documents without end after a stray comma.
+void check_is_one_document(const std::string& text, const Converter& converter) {
+  constexpr int kMostEmptyDocuments = 100;
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  int documents = 0;
+  for (DocumentProbe probe; parser.HandleNextDocument(probe); probe.first_value.reset()) {
+    if (++documents > 1 && probe.first_value)
+      converter.refuse(*probe.first_value, "a second document starts here");
+    if (documents > kMostEmptyDocuments)
+      converter.refuse(probe.start, "this is not valid YAML (there may be a stray comma)");
+  }
+}
 
 // What an editor does not show.
 std::string_view likely_cause(std::string_view text, std::string_view otherwise) {
@@ -92,11 +146,8 @@ void emit(const Settings& value, YAML::Emitter& out) {
 Settings parse_yaml(const std::string& text, std::string_view path) {
   Converter converter(path);
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(text);
-    while (!documents.empty() && documents.back().IsNull()) documents.pop_back();
-    if (documents.size() > 1)
-      converter.refuse(documents[1].Mark(), "a second document starts here");
-    return documents.empty() ? Settings() : converter.convert(documents.front(), 0);
+    check_is_one_document(text, converter);
+    return converter.convert(YAML::Load(text), 0);
   } catch (const YAML::Exception& error) {
     converter.refuse(error.mark,
                      fmt::format("this is not valid YAML ({})", likely_cause(text, error.msg)));

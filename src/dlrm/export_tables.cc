@@ -8,6 +8,7 @@
 #include "dlrm/settings.h"
 #include "report/console.h"
 #include "storage/folders.h"
+#include "storage/leftover.h"
 #include "storage/path.h"
 #include "storage/storage.h"
 
@@ -53,6 +54,7 @@ void export_alone(const ExportOptions& options) {
     rows += write(table.name + ".keys", DType::kInt64, {});
     write(table.name + ".vectors", DType::kFloat32, {table.width});
   }
+  const Uninterrupted replacing;
   for (const auto& file : files) file->publish();
   sync_folder(options.output);
   fmt::print("{}",

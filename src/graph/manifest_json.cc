@@ -9,6 +9,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/parse_json.h"
 #include "graph/store_layout.h"
 
 namespace stoker {
@@ -144,7 +145,7 @@ std::string encode_graph_manifest(const GraphManifest& manifest) {
 
 GraphManifest decode_graph_manifest(std::string_view text, std::string_view place) {
   try {
-    const Json json = Json::parse(text);
+    const Json json = parse_json<Json>(text);
     if (json.contains("graph_name") && json.contains("node_map")) {
       throw DataError(fmt::format(
           "{}: this is DGL's partition, which Stoker does not read. Run stoker partition on the "

@@ -87,13 +87,12 @@ StoreFolder::StoreFolder(const std::string& path)
         path));
   }
   remove_data_folder(staging_);
-  local_file_system()->prepare_folder(staging_);
-}
-
-// NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory for a path
-StoreFolder::~StoreFolder() {
-  remove_data_folder(staging_);
-  if (is_new_) remove_folder_if_empty(path_);
+  staged_.emplace([this] { local_file_system()->prepare_folder(staging_); },
+                  [this] {
+                    // The writer may be adding a file, until the folder is gone.
+                    for (int round = 0; round < 3; ++round) remove_data_folder(staging_);
+                    if (is_new_) remove_folder_if_empty(path_);
+                  });
 }
 
 // File by file, since the data folder may exist: it then has the same contents, or damaged ones.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "graph/manifest.h"
+#include "storage/leftover.h"
 #include "storage/posix.h"
 
 namespace stoker {
@@ -15,7 +16,7 @@ class StoreFolder {
   explicit StoreFolder(const std::string& path);
   StoreFolder(const StoreFolder&) = delete;
   StoreFolder& operator=(const StoreFolder&) = delete;
-  ~StoreFolder();
+  ~StoreFolder() = default;
 
   // A hidden folder, in which the new store's data folder is laid out.
   [[nodiscard]] const std::filesystem::path& staging() const { return staging_; }
@@ -29,6 +30,7 @@ class StoreFolder {
   std::filesystem::path staging_;
   bool is_new_;
   Descriptor lock_;
+  std::optional<Leftover> staged_;
 };
 
 }  // namespace stoker

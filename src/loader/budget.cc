@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/memory_room.h"
 #include "core/text.h"
 
 namespace stoker {
@@ -49,6 +50,19 @@ Fetcher::Limits plan_fetching(Bytes memory, std::int64_t lanes, int requests) {
 }
 
 }  // namespace
+
+void check_fits_in_memory(const Job& job) {
+  const Bytes window = job.most_window_bytes();
+  const Bytes reader = job.most_extent_reader_bytes();
+  if (window + reader <= 64 * kMiB) return;  // not worth a look at the control groups
+  const Bytes total = read_memory_room().total;
+  if (window + reader <= total) return;
+  throw ConfigError(fmt::format(
+      "by the files' headers, the batches being filled take {} and reading takes {}, but this host "
+      "or container has {}. Lower the batch size or shuffle_window, or check the files with stoker "
+      "inspect.",
+      format_bytes(window), format_bytes(reader), format_bytes(total)));
+}
 
 Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads,
                    std::optional<std::int64_t> prefetch, std::optional<int> requests) {

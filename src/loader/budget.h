@@ -32,4 +32,7 @@ struct Budget {
 Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads,
                    std::optional<std::int64_t> prefetch, std::optional<int> requests);
 
+// Throws ConfigError if not even the least that works can be had on this host.
+void check_fits_in_memory(const Job& job);
+
 }  // namespace stoker

@@ -161,6 +161,7 @@ Loader::~Loader() {
 const Budget& Loader::budget() const { return shared_->budget; }
 
 Loader::Pass Loader::start(std::optional<std::int64_t> end_step) {
+  check_fits_in_memory(*job_);
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
   state.cut_short();

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/parse_json.h"
 
 namespace stoker {
 namespace {
@@ -108,6 +109,7 @@ std::string save_state(const Job& job, const Position& position) {
 }
 
 Position restore_state(const Job& job, std::string_view json) {
+  if (const auto excess = json_excess(json)) refuse_malformed(*excess);
   Json state = Json::parse(json, nullptr, /*allow_exceptions=*/false);
   if (!state.is_object()) refuse_malformed("it is no JSON object");
   if (member(state, "format") == 1) {

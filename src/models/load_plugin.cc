@@ -14,7 +14,8 @@ Function* entry_named(const char* name) {
   if (void* const entry = load_plugin("torch", name, failure))
     return reinterpret_cast<Function*>(entry);
   throw ConfigError(fmt::format(
-      "the model needs the LibTorch plug-in, which does not load: {}. Build Stoker with LibTorch.",
+      "the model needs the LibTorch plug-in, which does not load: {}. Stoker's wheel has none: "
+      "install its conda package, or build it with CMake beside LibTorch (docs/install.md).",
       failure));
 }
 

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/memory_room.h"
 #include "core/text.h"
 #include "partition/graph_tables.h"
 #include "partition/imported_graph.h"
@@ -126,6 +127,14 @@ ImportedGraph import_graph(const GraphFiles& files, DType feature_dtype, const W
   if (tables.nodes->count < 1 || tables.nodes->count > kMostNodes) {
     throw DataError(fmt::format("{}: it gives {}, but a graph has from 1 to 2^40. Correct it.",
                                 tables.nodes->origin, counted(tables.nodes->count, "node")));
+  }
+  constexpr Bytes kLeastNodeBytes = 16;
+  if (const Bytes total = read_memory_room().total; tables.nodes->count > total / kLeastNodeBytes) {
+    throw DataError(fmt::format(
+        "{}: it gives {}, which take over {}, but this host or container has {}. Correct it, or "
+        "use a larger host.",
+        tables.nodes->origin, counted(tables.nodes->count, "node"),
+        format_bytes(kLeastNodeBytes * tables.nodes->count), format_bytes(total)));
   }
   nodes.sets.resize(tables.nodes->count);
   nodes.first_user_id = found.first_id.value_or(0);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/parse_json.h"
 #include "storage/path.h"
 
 namespace stoker {
@@ -15,7 +16,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr Bytes kMostReportBytes = 256 * kMiB;  // a rank takes under 2 KiB
-constexpr int kMostDepth = 32;                  // writing JSON recurses
 
 constexpr std::array kNumbers{"ranks",
                               "epochs",
@@ -42,12 +42,9 @@ Json parse(std::string_view text, const std::string& path) {
   if (text.empty()) refuse(path, "the file is empty");
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     refuse(path, "this is UTF-16, but JSON is UTF-8");
-  const auto check_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    if (depth > kMostDepth) refuse(path, fmt::format("it is nested over {} deep", kMostDepth));
-    return true;
-  };
+  if (const auto excess = json_excess(text)) refuse(path, *excess);
   try {
-    return Json::parse(text, check_depth);
+    return Json::parse(text);
   } catch (const Json::parse_error& error) {
     refuse(path, error.byte > text.size()
                      ? fmt::format("it is cut short after {} bytes", format_count(std::ssize(text)))

@@ -1,5 +1,5 @@
 stoker_part(storage
-  SOURCES cache_folder.cc file_system.cc find_files.cc folders.cc held.cc local.cc
+  SOURCES cache_folder.cc file_system.cc find_files.cc folders.cc held.cc leftover.cc local.cc
           local_staged_file.cc path.cc posix.cc storage.cc
           buckets/bucket.cc buckets/bucket_file_system.cc buckets/disk_cache.cc
           buckets/fetched_file.cc buckets/gcs.cc buckets/options.cc buckets/s3.cc

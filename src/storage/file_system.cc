@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "core/error.h"
 #include "core/fork.h"
 #include "core/hash.h"
@@ -39,6 +41,11 @@ FileInfo stat_file(const FileSystem& file_system, const std::string& path) {
 }
 
 std::string read_file(const FileSystem& file_system, const FileInfo& file) {
+  constexpr Bytes kMostWholeBytes = 256 * kMiB;
+  if (file.size > kMostWholeBytes) {
+    throw DataError(fmt::format("{}: it has {}, but such a file has at most {}. Check the path.",
+                                file.path, format_bytes(file.size), format_bytes(kMostWholeBytes)));
+  }
   std::string contents(file.size, '\0');
   file_system.open(file, unreported_reads())
       ->read_at(0, std::as_writable_bytes(std::span(contents)));

@@ -13,6 +13,7 @@
 #include <fmt/format.h>
 
 #include "core/buffer_pool.h"
+#include "storage/leftover.h"
 #include "storage/posix.h"
 
 namespace stoker {
@@ -47,12 +48,14 @@ class LocalStagedFile final : public StagedFile {
   [[nodiscard]] Bytes stored_bytes() const override;
 
  private:
+  void create_hidden_file();
   void write_out(ByteView bytes, Bytes offset);
   bool set_direct(bool is_direct);
 
   std::string hidden_path_;
   Writing writing_;
-  Descriptor descriptor_;
+  std::optional<Descriptor> descriptor_;
+  Leftover hidden_file_;
   std::array<Buffer, 2> buffers_;  // the one being filled, and the one being written
   std::future<void> written_;
   Bytes used_ = 0;
@@ -65,14 +68,16 @@ LocalStagedFile::LocalStagedFile(const std::string& final_path, Options options)
     : StagedFile(final_path),
       hidden_path_(hidden_name(final_path, options.has_rivals)),
       writing_(options.writing),
-      descriptor_(
-          open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666)) {
-  if (descriptor_.get() < 0) throw_system_error(path(), "write");
+      hidden_file_([this] { create_hidden_file(); }, [this] { unlink(hidden_path_.c_str()); }) {}
+
+void LocalStagedFile::create_hidden_file() {
+  descriptor_.emplace(
+      open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+  if (descriptor_->get() < 0) throw_system_error(path(), "write");
 }
 
 LocalStagedFile::~LocalStagedFile() {
   if (written_.valid()) written_.wait();
-  if (!is_published_) unlink(hidden_path_.c_str());
 }
 
 std::span<std::byte> LocalStagedFile::room() {
@@ -104,7 +109,7 @@ void LocalStagedFile::finish() {
   flushed_ += std::ssize(rest);
   buffers_ = {};
   // Network file systems report failed writes here.
-  if (descriptor_.close() != 0) throw_system_error(path(), "write");
+  if (descriptor_->close() != 0) throw_system_error(path(), "write");
 }
 
 void LocalStagedFile::sync() {
@@ -115,6 +120,7 @@ void LocalStagedFile::sync() {
 void LocalStagedFile::publish() {
   if (rename(hidden_path_.c_str(), path().c_str()) != 0) throw_system_error(path(), "replace");
   is_published_ = true;
+  hidden_file_.keep();
 }
 
 Bytes LocalStagedFile::stored_bytes() const {
@@ -126,7 +132,8 @@ Bytes LocalStagedFile::stored_bytes() const {
 }
 
 bool LocalStagedFile::set_direct(bool is_direct) {
-  if (is_direct != is_direct_ && fcntl(descriptor_.get(), F_SETFL, is_direct ? O_DIRECT : 0) != 0) {
+  if (is_direct != is_direct_ &&
+      fcntl(descriptor_->get(), F_SETFL, is_direct ? O_DIRECT : 0) != 0) {
     return false;
   }
   is_direct_ = is_direct;
@@ -136,7 +143,7 @@ bool LocalStagedFile::set_direct(bool is_direct) {
 void LocalStagedFile::write_out(ByteView bytes, Bytes offset) {
   while (!bytes.empty()) {
     if (!set_direct(writing_ == Writing::kBypassingCache)) writing_ = Writing::kCached;
-    const ssize_t written = pwrite(descriptor_.get(), bytes.data(), bytes.size(), offset);
+    const ssize_t written = pwrite(descriptor_->get(), bytes.data(), bytes.size(), offset);
     if (written < 0) {
       if (errno == EINVAL && writing_ == Writing::kBypassingCache) {
         writing_ = Writing::kCached;
@@ -146,7 +153,7 @@ void LocalStagedFile::write_out(ByteView bytes, Bytes offset) {
       continue;
     }
     if (writing_ == Writing::kFlushedEarly) {
-      sync_file_range(descriptor_.get(), offset, written, SYNC_FILE_RANGE_WRITE);
+      sync_file_range(descriptor_->get(), offset, written, SYNC_FILE_RANGE_WRITE);
     }
     bytes = bytes.subspan(written);
     offset += written;

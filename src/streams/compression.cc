@@ -8,6 +8,9 @@
 #include <stdexcept>
 #include <type_traits>
 
+#include <fmt/format.h>
+
+#include "core/error.h"
 #include "core/unpacking.h"
 
 namespace stoker {
@@ -130,8 +133,11 @@ std::unique_ptr<Engine> make_encoder(Codec codec, int level) {
 
 class Decompressor final : public Input {
  public:
-  Decompressor(Codec codec, ByteStream compressed)
-      : codec_(codec), compressed_(std::move(compressed)), engine_(make_decoder(codec)) {}
+  Decompressor(Codec codec, ByteStream compressed, Growth growth)
+      : codec_(codec),
+        growth_(growth),
+        compressed_(std::move(compressed)),
+        engine_(make_decoder(codec)) {}
 
   Bytes read_some(std::span<std::byte> out) override {
     std::span<std::byte> free = out;
@@ -153,11 +159,17 @@ class Decompressor final : public Input {
                                                          : "the compressed data is invalid");
       }
     }
-    return std::ssize(out) - std::ssize(free);
+    const Bytes made = std::ssize(out) - std::ssize(free);
+    unpacked_ += made;
+    if (growth_ == Growth::kBounded && unpacked_ > most_unpacked(compressed_.position()))
+      refuse_growth(compressed_.place());
+    return made;
   }
 
  private:
   Codec codec_;
+  Growth growth_;
+  Bytes unpacked_ = 0;
   ByteStream compressed_;
   std::unique_ptr<Engine> engine_;  // null between streams
 };
@@ -177,13 +189,22 @@ std::optional<Codec> codec_of(ByteView start) {
   const std::string_view text = text_of(start);
   if (text.starts_with("\x1f\x8b\x08")) return Codec::kGzip;
   if (text.starts_with("\xfd\x37zXZ")) return Codec::kXz;
-  if (text.starts_with("BZh") && text.size() >= 10 && text.substr(4, 6) == "1AY&SY")
+  // A block follows, or the end of an empty stream.
+  if (text.starts_with("BZh") && text.size() >= 10 &&
+      (text.substr(4, 6) == "1AY&SY" || text.substr(4, 6) == "\x17rE8P\x90"))
     return Codec::kBzip2;
   return std::nullopt;
 }
 
-std::unique_ptr<Input> decompress(Codec codec, ByteStream compressed) {
-  return std::make_unique<Decompressor>(codec, std::move(compressed));
+void refuse_growth(std::string_view place) {
+  throw DataError(fmt::format(
+      "{}: it unpacks to over {} and 500 times its size, as a decompression bomb does. If it is "
+      "real data, unpack it first.",
+      place, format_bytes(most_unpacked(0))));
+}
+
+std::unique_ptr<Input> decompress(Codec codec, ByteStream compressed, Growth growth) {
+  return std::make_unique<Decompressor>(codec, std::move(compressed), growth);
 }
 
 Compressor::Compressor(Codec codec, int level, Output& out)

@@ -18,8 +18,19 @@ std::optional<Codec> codec_of(ByteView start);
 // The most that a decompressor holds, beside its stream.
 inline constexpr Bytes kMostDecompressorBytes = 96 * kMiB;
 
+// Where no header says how much will come, a bomb shows only by its growth.
+enum class Growth : std::uint8_t { kAny, kBounded };
+
+// What `packed` bytes may grow to under Growth::kBounded.
+constexpr Bytes most_unpacked(Bytes packed) {
+  return std::max(128 * kMiB, 500 * std::min(packed, kMostBytes / 500));
+}
+
+// Throws DataError, for data that grows further.
+[[noreturn]] void refuse_growth(std::string_view place);
+
 // Checks the codec's own checksums, and reads streams that were joined end to end.
-std::unique_ptr<Input> decompress(Codec codec, ByteStream compressed);
+std::unique_ptr<Input> decompress(Codec codec, ByteStream compressed, Growth growth = Growth::kAny);
 
 // `out` must outlive it.
 class Compressor final : public Output {

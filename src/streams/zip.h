@@ -33,7 +33,8 @@ class ZipReader {
 
   // With `check_crc`, the read that reaches the member's end throws if the CRC differs.
   [[nodiscard]] std::unique_ptr<Input> open(const ZipMember& member, bool check_crc,
-                                            BufferPool& pool, Bytes transfer) const;
+                                            BufferPool& pool, Bytes transfer,
+                                            Growth growth = Growth::kAny) const;
   [[nodiscard]] std::string place(const ZipMember& member) const;
 
  private:

@@ -129,7 +129,7 @@ std::string ZipReader::place(const ZipMember& member) const {
 }
 
 std::unique_ptr<Input> ZipReader::open(const ZipMember& member, bool check_crc, BufferPool& pool,
-                                       Bytes transfer) const {
+                                       Bytes transfer, Growth growth) const {
   if (member.method != ZipMember::kStored && member.method != ZipMember::kDeflated) {
     throw DataError(fmt::format(
         "{}: it is encrypted, or compressed by another method than deflate. Save it again without.",
@@ -144,8 +144,8 @@ std::unique_ptr<Input> ZipReader::open(const ZipMember& member, bool check_crc, 
   }
   std::unique_ptr<Input> input = file_input(file_, offset, member.stored_size);
   if (member.method == ZipMember::kDeflated) {
-    input =
-        decompress(Codec::kDeflate, ByteStream(std::move(input), place(member), pool, transfer));
+    input = decompress(Codec::kDeflate, ByteStream(std::move(input), place(member), pool, transfer),
+                       growth);
   }
   if (!check_crc) return input;
   return std::make_unique<CheckedInput>(std::move(input), member, place(member));

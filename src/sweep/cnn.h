@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "comm/communicator.h"
+#include "core/process.h"
 #include "sweep/results.h"
 #include "sweep/subject.h"
 
@@ -33,7 +34,7 @@ struct CnnOptions {
 
   std::int64_t num_classes = 1001;
   std::string device = "auto";
-  std::string python = "python3";
+  std::string python = environment_variable("STOKER_PYTHON").value_or("python3");
 
   bool emulates = false;
   std::optional<std::string> profile;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/parse_json.h"
 #include "storage/local.h"
 
 namespace stoker::sweep {
@@ -27,7 +28,7 @@ constexpr auto kFigures = std::to_array<std::pair<const char*, double Outcome::*
 
 Json read_json(const std::string& path) {
   const auto storage = local_file_system();
-  return Json::parse(read_file(*storage, stat_file(*storage, path)));
+  return parse_json<Json>(read_file(*storage, stat_file(*storage, path)));
 }
 
 // What a failed job has printed need not be UTF-8.

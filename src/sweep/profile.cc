@@ -81,9 +81,10 @@ Profile Profile::load(const std::string& path) {
       std::filesystem::is_directory(path, ignored) ? join_path(path, "profile.json") : path;
   std::string place;
   const auto refuse = [&](const std::exception& error) {
-    return ConfigError(
-        fmt::format("{} is no profile: {}{}. A real sweep writes one, as profile.json.", file,
-                    place, error.what()));
+    std::string_view finding = error.what();
+    if (finding.ends_with('.')) finding.remove_suffix(1);
+    return ConfigError(fmt::format(
+        "{} is no profile: {}{}. A real sweep writes one, as profile.json.", file, place, finding));
   };
   try {
     const Json json = read_json(file);

@@ -8,6 +8,7 @@
 
 #include "checkpoint/npz_file.h"
 #include "checkpoint/series.h"
+#include "core/parse_json.h"
 #include "storage/path.h"
 #include "streams/crc.h"
 
@@ -45,7 +46,7 @@ SavedModel::SavedModel(const FileSystem& storage, const std::string& path, std::
   if (listed == files_.end()) refuse("an emulated model");
   const FileInfo file = stat_file(storage, join_path(folder_, listed->name));
   if (file.size == listed->bytes) state_ = read_file(storage, file);
-  if (crc32c(bytes_of(state_)) != listed->crc32c || !Json::accept(state_))
+  if (crc32c(bytes_of(state_)) != listed->crc32c || json_excess(state_) || !Json::accept(state_))
     throw_damaged(file.path, "it is not as it was saved");
   const Json saved = state();
   if (saved.at("format") != kFormat) {

@@ -81,4 +81,11 @@ ColumnRequest parse_column(std::string_view text) {
   return request;
 }
 
+ColumnSelection parse_columns(const std::vector<std::string>& texts) {
+  ColumnSelection selection;
+  if (!texts.empty())
+    std::ranges::transform(texts, std::back_inserter(selection.columns.emplace()), parse_column);
+  return selection;
+}
+
 }  // namespace stoker

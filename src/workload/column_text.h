@@ -11,6 +11,9 @@ namespace stoker {
 // "image:image=224:crop=random:flip". Throws ConfigError.
 ColumnRequest parse_column(std::string_view text);
 
+// Each as above. No text at all selects every column.
+ColumnSelection parse_columns(const std::vector<std::string>& texts);
+
 // At least one piece.
 std::vector<std::string_view> split_trimmed(std::string_view text, char separator);
 

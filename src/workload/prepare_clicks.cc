@@ -10,6 +10,7 @@
 #include "formats/criteo/shards.h"
 #include "formats/criteo/vocabulary.h"
 #include "storage/folders.h"
+#include "storage/leftover.h"
 #include "storage/path.h"
 #include "workload/clicks.h"
 
@@ -42,18 +43,27 @@ class Preparer {
   }
 
   PreparedClicks run() {
-    const std::vector<std::string> stale = find_stale_files();
+    const std::optional<Preparation> earlier = Preparation::load(*file_system_, folder_);
+    const std::vector<std::string> stale = find_stale_files(earlier.value_or(Preparation{}));
     file_system_->prepare_folder(folder_);
     for (const Input& input : inputs_) count_keys(input);
     const auto vocabulary_file = number_keys();
 
-    for (const std::string& path : stale) file_system_->remove(path);
-    file_system_->remove(join_path(folder_, Preparation::kName));
     Preparation record{.max_vocab_size = options_.max_vocab_size,
                        .vocabulary_sizes = result_.vocabulary_sizes,
                        .has_integer_dense = options_.form.has_integers};
-    for (const Input& input : inputs_) write_split(input, record);
+    // An earlier preparation stays whole until this one is, and files of both are never seen
+    // together: their ids differ.
+    criteo::Shards::StagedFiles held_back;
+    for (const Input& input : inputs_) write_split(input, record, earlier ? &held_back : nullptr);
+    const Uninterrupted replacing;
+    file_system_->remove(join_path(folder_, Preparation::kName));
+    for (const std::string& path : stale) file_system_->remove(path);
+    for (const auto& file : held_back) file_system_->remove(file->path());
+    for (const auto& file : held_back) file->publish();
+    for (const Input& input : inputs_) sync_folder(join_path(folder_, input.split->name));
     vocabulary_file->publish();
+    sync_folder(folder_);
     record.publish(*file_system_, folder_);
     sync_folder(folder_);
     return std::move(result_);
@@ -97,14 +107,13 @@ class Preparer {
   }
 
   // Those of an earlier preparation that this one does not replace.
-  [[nodiscard]] std::vector<std::string> find_stale_files() const {
+  [[nodiscard]] std::vector<std::string> find_stale_files(const Preparation& earlier) const {
     std::set<std::string> touched;
     for (const Input& input : inputs_) {
       for (const std::string& name : input.names)
         touched.insert(shown_path(join_path(folder_, name)));
     }
     std::vector<std::string> stale;
-    const Preparation earlier = Preparation::load(*file_system_, folder_).value_or(Preparation{});
     for (const auto& [name, size] : earlier.files) {
       const std::string path = shown_path(join_path(folder_, name));
       const bool is_within = !name.starts_with('/') && name.find("..") == std::string::npos;
@@ -202,14 +211,15 @@ class Preparer {
     }
   }
 
-  void write_split(const Input& input, Preparation& record) {
+  void write_split(const Input& input, Preparation& record,
+                   criteo::Shards::StagedFiles* held_back) {
     std::vector<std::string> paths;
     for (const std::string& name : input.names) paths.push_back(join_path(folder_, name));
     file_system_->prepare_folder(paths.front().substr(0, paths.front().rfind('/')));
     OutputForm form = options_.form;
     form.has_labels = input.data.has_labels;
     const std::int64_t rows = input.data.source->rows();
-    criteo::Shards shards(*file_system_, std::move(paths), rows, form, options_.threads);
+    criteo::Shards shards(*file_system_, std::move(paths), rows, form, options_.threads, held_back);
     std::vector<Record> records;
     read(input, "writing", 1, [&](const Batch& batch) {
       parallel_for(kKeys, options_.threads, [&](std::int64_t column) {

@@ -3,5 +3,6 @@
 from tools.cloud.gcs import Gcs
 from tools.cloud.minio import Minio
 from tools.cloud.proxy import Proxy
+from tools.cloud.tls import Tls
 
-__all__ = ["Gcs", "Minio", "Proxy"]
+__all__ = ["Gcs", "Minio", "Proxy", "Tls"]

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/parse_json.h"
 #include "formats/criteo/encoding.h"
 #include "storage/path.h"
 
@@ -29,7 +30,7 @@ std::optional<Preparation> Preparation::load(const FileSystem& file_system,
     return DataError(fmt::format("{}: {}. Delete it, or prepare the data again.", path, finding));
   };
   try {
-    const Json json = Json::parse(read_file(file_system, *file));
+    const Json json = parse_json<Json>(read_file(file_system, *file));
     if (const int format = json.at("format"); format > kFormat)
       throw refuse(fmt::format("its format is {}, from a later version of Stoker", format));
     Preparation found{.max_vocab_size = json.at("max_vocab_size"),

@@ -21,12 +21,13 @@ class BinaryOutput final : public RecordOutput {
 }  // namespace
 
 Shards::Shards(const FileSystem& file_system, std::vector<std::string> paths, std::int64_t rows,
-               const OutputForm& form, int threads)
+               const OutputForm& form, int threads, StagedFiles* held_back)
     : file_system_(file_system),
       paths_(std::move(paths)),
       rows_(rows),
       form_(form),
-      threads_(threads) {}
+      threads_(threads),
+      held_back_(held_back) {}
 
 void Shards::write(std::span<const Record> records) {
   while (!records.empty()) {
@@ -35,7 +36,7 @@ void Shards::write(std::span<const Record> records) {
     output_->write(some);
     records = records.subspan(some.size());
     rows_left_ -= std::ssize(some);
-    if (rows_left_ == 0) publish();
+    if (rows_left_ == 0) close();
   }
 }
 
@@ -43,7 +44,7 @@ std::vector<Bytes> Shards::finish() {
   while (sizes_.size() < paths_.size()) {
     if (!file_) open_next();
     if (rows_left_ > 0) throw std::logic_error("fewer rows were written than announced");
-    publish();
+    close();
   }
   sync_folder(paths_.back().substr(0, paths_.back().rfind('/') + 1));
   return sizes_;
@@ -52,9 +53,9 @@ std::vector<Bytes> Shards::finish() {
 void Shards::open_next() {
   const std::int64_t files = std::ssize(paths_);
   rows_left_ = (rows_ / files) + (std::ssize(sizes_) < rows_ % files ? 1 : 0);
-  file_ = file_system_.create(
-      paths_.at(sizes_.size()),
-      {.writing = StagedFile::Writing::kFlushedEarly, .is_published_at_once = true});
+  file_ = file_system_.create(paths_.at(sizes_.size()),
+                              {.writing = StagedFile::Writing::kFlushedEarly,
+                               .is_published_at_once = held_back_ == nullptr});
   if (form_.kind == OutputForm::Kind::kBinary) {
     output_ = std::make_unique<BinaryOutput>(*file_);
   } else {
@@ -63,13 +64,17 @@ void Shards::open_next() {
   }
 }
 
-void Shards::publish() {
+void Shards::close() {
   output_->finish();
   output_.reset();
   file_->finish();
   file_->sync();
-  file_->publish();
   sizes_.push_back(file_->committed_bytes());
+  if (held_back_ == nullptr) {
+    file_->publish();
+  } else {
+    held_back_->push_back(std::move(file_));
+  }
   file_.reset();
 }
 

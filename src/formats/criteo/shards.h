@@ -9,12 +9,14 @@
 namespace stoker::criteo {
 
 // Deals `rows` rows out to files in order, evenly; the first files may get one more. Each file is
-// synced and published as soon as it is whole. Throws Error.
+// synced as soon as it is whole, and then published or else added to `held_back`. Throws Error.
 class Shards {
  public:
+  using StagedFiles = std::vector<std::unique_ptr<StagedFile>>;
+
   // The folders exist, and `file_system` outlives it.
   Shards(const FileSystem& file_system, std::vector<std::string> paths, std::int64_t rows,
-         const OutputForm& form, int threads);
+         const OutputForm& form, int threads, StagedFiles* held_back = nullptr);
 
   void write(std::span<const Record> records);
 
@@ -23,13 +25,14 @@ class Shards {
 
  private:
   void open_next();
-  void publish();
+  void close();
 
   const FileSystem& file_system_;
   std::vector<std::string> paths_;
   std::int64_t rows_;
   OutputForm form_;
   int threads_;
+  StagedFiles* held_back_;
   std::vector<Bytes> sizes_;
   std::int64_t rows_left_ = 0;  // of the open file
   std::unique_ptr<StagedFile> file_;

@@ -63,7 +63,8 @@ char separator_of(std::string_view line) {
   return words > 1 && !has_text ? kBlanks : guess;
 }
 
-Heading read_heading(std::string_view line, char separator) {
+Heading read_heading(std::string_view line, char separator, std::string_view place) {
+  constexpr std::int64_t kMostNames = 65536;
   Heading heading{.separator = separator, .has_index = true};
   bool has_name = false;
   heading.fields = visit_fields(line, separator, [&](std::int64_t index, std::string_view field) {
@@ -74,6 +75,11 @@ Heading read_heading(std::string_view line, char separator) {
   });
   heading.is_data = !has_name && !heading.has_index;
   if (!has_name) return heading;
+  if (heading.fields > kMostNames) {
+    throw DataError(fmt::format(
+        "{}: it names {}, but the most is {}. Without a header, each line is read as one vector.",
+        place, counted(heading.fields, "column"), format_count(kMostNames)));
+  }
   visit_fields(line, separator, [&](std::int64_t index, std::string_view field) {
     heading.names.emplace_back(trim(field));
     if (heading.names.back().empty()) heading.names.back() = fmt::format("column_{}", index);
@@ -151,7 +157,8 @@ class CsvReader final : public RecordReader {
     } while (first_line_ && lines_.number() <= title_.lines);
     if (first_line_) {
       heading_ = read_heading(*first_line_,
-                              title_.separator ? *title_.separator : separator_of(*first_line_));
+                              title_.separator ? *title_.separator : separator_of(*first_line_),
+                              lines_.place());
     }
     if (!heading_.is_data) first_line_.reset();
   }

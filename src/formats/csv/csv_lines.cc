@@ -17,9 +17,12 @@ constexpr auto kNone = std::string_view::npos;
 
 // A quote opens a string only at the start of a field: 5" is five inches.
 std::size_t find_line_end(std::string_view text) {
+  // Each is sought again only once it is passed, or many quotes would take quadratic time.
+  std::size_t feed = text.find('\n');
+  std::size_t end = std::min(feed, text.substr(0, feed).find('\r'));
   for (std::size_t at = 0;;) {
-    const std::size_t feed = text.find('\n', at);
-    const std::size_t end = std::min(feed, text.substr(0, feed).find('\r', at));
+    if (feed < at) feed = text.find('\n', at);
+    if (end < at) end = std::min(feed, text.substr(0, feed).find('\r', at));
     const std::size_t quote = text.substr(0, end).find('"', at);
     if (quote == kNone) return end;
     const bool opens = quote == 0 || std::string_view(",;\t|\"").find(text[quote - 1]) != kNone;
@@ -39,8 +42,13 @@ std::optional<std::string_view> Lines::next() {
     const bool is_all = std::ssize(text) < least;
     const std::size_t end = find_line_end(text);
     if (!is_all && (end == kNone || (end + 1 == text.size() && text[end] == '\r'))) {
-      least = 2 * std::ssize(text);
-      if (least > 2 * kMostRecordBytes) throw_damaged(place(), "it is longer than 2 GiB");
+      // One of DLIO's samples is a line.
+      const Bytes most = file_.is_dlio() ? kMostRecordBytes : 256 * kMiB;
+      if (std::ssize(text) > most) {
+        throw_damaged(place(), fmt::format("it is longer than {}, or a quote is never closed",
+                                           format_bytes(most)));
+      }
+      least = std::min(2 * std::ssize(text), most + 1);
       continue;
     }
     if (end == kNone && find_line_end(std::string(text) + '\n') == kNone)

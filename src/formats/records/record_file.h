@@ -9,7 +9,7 @@
 #include "core/source.h"
 #include "formats/criteo/encoding.h"
 #include "formats/records/sample_sink.h"
-#include "streams/byte_stream.h"
+#include "streams/compression.h"
 
 // What a format that is read record by record provides, and works with.
 namespace stoker {
@@ -78,6 +78,11 @@ struct RecordFile {
 
   // By the settings, or else by a name such as img_07_of_16.npz.
   [[nodiscard]] bool is_dlio() const;
+
+  // DLIO repeats one record, so data that is declared as its own may grow without bound.
+  [[nodiscard]] Growth growth() const {
+    return settings.is_dlio.value_or(false) ? Growth::kAny : Growth::kBounded;
+  }
 
   // Throw DataError.
   void check_has_rows(std::int64_t stored, Range wanted) const;

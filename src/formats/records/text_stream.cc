@@ -8,6 +8,23 @@
 #include "streams/compression.h"
 
 namespace stoker {
+namespace {
+
+// They would else pass for lines of text. The last is for one codec inside another.
+std::optional<std::string_view> unread_packing_of(std::string_view start) {
+  if (start.starts_with("\x28\xb5\x2f\xfd")) return "compressed with zstd";
+  if (start.starts_with("\x04\x22\x4d\x18")) return "compressed with lz4";
+  if (start.starts_with("\x1f\x9d")) return "packed by compress";
+  if (start.starts_with("7z\xbc\xaf")) return "a 7-Zip archive";
+  if (start.starts_with("Rar!\x1a")) return "a RAR archive";
+  if (start.starts_with("\xd0\xcf\x11\xe0")) return "an Excel workbook";
+  if (start.size() > 263 && start.substr(257, 5) == "ustar" && start[99] == '\0')
+    return "a tar archive";
+  if (codec_of(bytes_of(start)) || start.starts_with(zip::kLocalHeader)) return "packed twice";
+  return std::nullopt;
+}
+
+}  // namespace
 
 TextStream::TextStream(const RecordFile& file, Bytes offset)
     : readable_(file.open()),
@@ -20,7 +37,7 @@ TextStream::TextStream(const RecordFile& file, Bytes offset)
   };
   const ByteView start = stream_.peek(kSignatureBytes);
   if (const auto codec = codec_of(start)) {
-    read_through(decompress(*codec, std::move(stream_)));
+    read_through(decompress(*codec, std::move(stream_), file.growth()));
   } else if (text_of(start).starts_with(zip::kLocalHeader)) {
     const ZipReader& zip = zip_.emplace(*readable_, file.info);
     if (zip.members().size() != 1) {
@@ -28,7 +45,11 @@ TextStream::TextStream(const RecordFile& file, Bytes offset)
                                   file.info.path, counted(std::ssize(zip.members()), "file")));
     }
     read_through(zip.open(zip.members().front(), file.settings.check_crc, file.context.pool,
-                          file.settings.transfer));
+                          file.settings.transfer, file.growth()));
+  }
+  if (const auto packing = unread_packing_of(head())) {
+    throw DataError(fmt::format("{}: it is {}. Save it as plain text, or with gzip, bzip2 or xz.",
+                                file.info.path, *packing));
   }
   if (const auto order = utf16_order_of(head()))
     read_through(decode_utf16(*order, std::move(stream_)));

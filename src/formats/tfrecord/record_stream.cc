@@ -25,7 +25,7 @@ RecordStream::RecordStream(const RecordFile& file, Mark start)
   const ByteView first = stream_.peek(kHeaderBytes, kHeaderBytes);
   if (start.offset > 0 || is_header(first)) return;
   if (const auto codec = codec_of(first)) {
-    stream_ = file.stream(decompress(*codec, std::move(stream_)));
+    stream_ = file.stream(decompress(*codec, std::move(stream_), file.growth()));
     is_compressed_ = true;
   }
 }
@@ -46,6 +46,9 @@ std::optional<Bytes> RecordStream::next_length(Bytes most) {
     throw_damaged(place(row_),
                   fmt::format("it claims {} bytes, but is cut short", format_count(length)));
   }
+  if (is_compressed_ && file_.growth() == Growth::kBounded &&
+      length > most_unpacked(file_.info.size))
+    refuse_growth(place(row_));
   last_length_ = length;
   return length;
 }

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "core/buffer_pool.h"
+#include "storage/leftover.h"
 #include "storage/posix.h"
 
 namespace stoker {
@@ -45,8 +46,6 @@ class UploadedFile final : public StagedFile {
   ~UploadedFile() override {
     stop_.request_stop();
     parts_under_way_.clear();
-    if (upload_) try_to_abort(bucket_, upload_);
-    if (!spool_.empty()) unlink(spool_.c_str());
   }
 
   std::span<std::byte> room() override {
@@ -78,6 +77,7 @@ class UploadedFile final : public StagedFile {
       bucket_.send(
           request("complete its upload"),
           [upload = upload_](ObjectStore&, const Attempt& attempt) { upload->complete(attempt); });
+      unfinished_upload_->keep();
       upload_.reset();
     } else {
       bucket_.send(request("write it"),
@@ -91,8 +91,12 @@ class UploadedFile final : public StagedFile {
     if (!spool_.empty()) return spool_;
     std::error_code ignored;
     std::string name = std::filesystem::temp_directory_path(ignored) / "stoker-XXXXXX";
-    if (Descriptor(mkostemp(name.data(), O_CLOEXEC)).get() < 0) throw_system_error(name, "write");
-    return spool_ = name;
+    const auto make = [&] {
+      if (Descriptor(mkostemp(name.data(), O_CLOEXEC)).get() < 0) throw_system_error(name, "write");
+      spool_ = name;
+    };
+    spool_file_.emplace(make, [this] { unlink(spool_.c_str()); });
+    return spool_;
   }
 
   [[nodiscard]] Bytes committed_bytes() const override { return committed_; }
@@ -116,7 +120,10 @@ class UploadedFile final : public StagedFile {
   }
 
   void send_part() {
-    if (!upload_) upload_ = begin_upload(bucket_, request("begin its upload"), key_);
+    if (!upload_) {
+      upload_ = begin_upload(bucket_, request("begin its upload"), key_);
+      unfinished_upload_.emplace([this, upload = upload_] { try_to_abort(bucket_, upload); });
+    }
     wait_until_under_way(bucket_.traits().parts_at_once - 1);
     const auto put = [upload = upload_, part = take_part(), number = parts_](
                          ObjectStore&, const Attempt& attempt) {
@@ -154,6 +161,8 @@ class UploadedFile final : public StagedFile {
   int parts_ = 0;
   std::deque<std::future<void>> parts_under_way_;
   std::string spool_;
+  std::optional<Leftover> spool_file_;
+  std::optional<Leftover> unfinished_upload_;
 };
 
 }  // namespace

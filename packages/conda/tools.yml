@@ -1,0 +1,3 @@
+name: rattler
+channels: [conda-forge, nodefaults]
+dependencies: [rattler-build, patchelf]

@@ -1,0 +1,82 @@
+"""Give programs private copies of the environment's libraries.
+
+An RPATH into the environment would not do: once Python has loaded the system's libssl or libstdc++,
+that one is used for its name. auditwheel leaves out libstdc++, of which Arrow needs a recent one.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+PREFIX = Path(os.environ["CONDA_PREFIX"])
+PATCHELF = PREFIX / "wheel-3.11/bin/patchelf"
+
+
+def output_of(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise SystemExit(f"{done.stdout}{done.stderr}{command[0]} failed")
+    return done.stdout
+
+
+def libraries_of(program: Path) -> dict[str, Path]:
+    """All that it loads from the environment, by SONAME."""
+    listing = output_of("env", f"LD_LIBRARY_PATH={PREFIX / 'lib'}", "ldd", program)
+    if "not found" in listing:
+        raise SystemExit(f"{program} lacks a library:\n{listing}")
+    found = {name: Path(path) for name, path in re.findall(r"(\S+) => (.+) \(0x", listing)}
+    return {name: path.resolve() for name, path in found.items() if path.is_relative_to(PREFIX)}
+
+
+def private_name(soname: str) -> str:
+    return soname.replace(".so", "-stoker.so", 1)
+
+
+def relink(path: Path, folder: Path, libraries: dict[str, Path]) -> None:
+    words: list[str] = []
+    for name in output_of(PATCHELF, "--print-needed", path).split():
+        words += ["--replace-needed", name, private_name(name)] if name in libraries else []
+    if words:
+        output_of(PATCHELF, *words, path)
+    # Not a RUNPATH, which LD_LIBRARY_PATH would come before.
+    rpath = f"$ORIGIN/{os.path.relpath(folder, path.parent)}"
+    output_of(PATCHELF, "--force-rpath", "--set-rpath", rpath, path)
+    # Whoever could make the environment's folder on a user's host could else plant settings,
+    # plug-ins and certificates there.
+    prefix = os.fsencode(PREFIX)
+    path.write_bytes(path.read_bytes().replace(prefix, b"/dev/null".ljust(len(prefix), b"/")))
+
+
+def bundle(programs: list[Path], authorities: Path, folder: Path) -> list[Path]:
+    """Copies what `programs` load to `folder`, and points them there. Returns the originals."""
+    libraries = {name: path for one in programs for name, path in libraries_of(one).items()}
+    folder.mkdir()
+    for name, original in libraries.items():
+        copy = Path(shutil.copy(original, folder / private_name(name)))
+        output_of("strip", "--strip-debug", copy)
+        output_of(PATCHELF, "--set-soname", copy.name, copy)
+    shutil.copy(authorities, folder)
+    for program in programs:
+        output_of(PATCHELF, "--add-needed", authorities.name, program)  # it goes first
+    for path in [*programs, *folder.iterdir()]:
+        relink(path, folder, libraries)
+    return list(libraries.values())
+
+
+def copy_licenses(libraries: list[Path], folder: Path) -> None:
+    """Those of the conda packages that the libraries came in, with each package's name."""
+    files = {str(path.relative_to(PREFIX.resolve())) for path in libraries}
+    for record in sorted(PREFIX.glob("conda-meta/*.json")):
+        package = json.loads(record.read_text())
+        if files.isdisjoint(package["files"]):
+            continue
+        target = folder / package["name"]
+        target.mkdir(parents=True)
+        origin = f"conda-forge's {package['name']} {package['version']}"
+        (target / "ORIGIN").write_text(f"{origin}, under {package.get('license')}\n")
+        texts = Path(package.get("extracted_package_dir", "/dev/null"), "info/licenses")
+        if texts.is_dir():
+            shutil.copytree(texts, target, dirs_exist_ok=True)

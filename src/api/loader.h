@@ -1,0 +1,96 @@
+#pragma once
+
+#include <stoker/error.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The loader for C++ programs: #include <stoker/loader.h>, and link Stoker::loader. It mirrors
+// Python's stoker.Loader, whose manual has the rules. Failures are thrown as stoker::Error.
+namespace stoker {
+
+// The engine has types of the same names, which the library's own source must tell apart.
+#ifndef STOKER_BUILDS_API
+inline
+#endif
+    namespace v1 {
+
+struct LoaderSettings {
+  std::vector<std::string> files;  // paths, folders or globs; local, s3:// or gs://
+  std::int64_t batch_size = 1;
+  // As for stoker run --columns, such as "image:shape=16x16x-1:dtype=float32". Default: all.
+  std::vector<std::string> columns{};
+  bool shuffle = false;
+  std::int64_t seed = 0;
+  std::optional<std::int64_t> shuffle_window_bytes{};
+  bool drop_last = false;
+  std::optional<int> rank{};  // both or neither; default: from torchrun, mpirun or srun
+  std::optional<int> world_size{};
+  std::optional<int> threads{};
+  std::optional<std::int64_t> memory_bytes{};
+  std::optional<std::string> format{};
+  std::vector<std::string> storage_options{};  // each KEY=VALUE
+};
+
+// Row-major. It keeps its memory alive, also beyond its batch and its loader.
+struct [[gnu::visibility("default")]] Array {
+  // Throws ConfigError unless T is `dtype`. Half floats have no such type: use `data`.
+  template <typename T>
+  [[nodiscard]] std::span<T> as() const;
+
+  std::string dtype;  // numpy's name, such as "float32"
+  std::vector<std::int64_t> shape;
+  std::shared_ptr<void> data;
+};
+
+// Dense: `values` has the rows on its first axis, and there are no offsets.
+// Ragged: `values` is flat, with int64 offsets for each level of lists, outermost first.
+struct Column {
+  std::string name;
+  Array values;
+  std::vector<Array> offsets;
+};
+
+struct [[gnu::visibility("default")]] Batch {
+  // Throws ConfigError if there is no such column.
+  [[nodiscard]] const Column& operator[](std::string_view name) const;
+
+  std::int64_t rows = 0;  // may be 0 on some ranks, if there are fewer rows than ranks and steps
+  std::vector<Column> columns;
+};
+
+// One thread at a time. It reads ahead on threads of its own.
+class [[gnu::visibility("default")]] Loader {
+ public:
+  // Finds the files, and checks their headers.
+  explicit Loader(const LoaderSettings& settings);
+  Loader(Loader&& other) noexcept;
+  Loader& operator=(Loader&& other) noexcept;
+  ~Loader();
+
+  // Blocks for the next batch. Nothing at the epoch's end, after which a call starts a new pass.
+  std::optional<Batch> next();
+
+  [[nodiscard]] std::int64_t steps() const;  // in an epoch; the same on every rank
+  [[nodiscard]] std::vector<std::string> warnings() const;
+
+  // These two end a pass that is under way. The state is the JSON of Python's state_dict().
+  void set_epoch(std::int64_t epoch);
+  void load_state(std::string_view state);
+  [[nodiscard]] std::string state() const;
+
+  [[nodiscard]] std::string report_text() const;
+  [[nodiscard]] std::string report_json() const;
+
+ private:
+  struct Engine;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace v1
+}  // namespace stoker

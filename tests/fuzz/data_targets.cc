@@ -1,0 +1,149 @@
+#include <snappy.h>
+
+#include <stdexcept>
+
+#include "core/error.h"
+#include "formats/parquet/snappy.h"
+#include "image/pixel_writer.h"
+#include "image/resize.h"
+#include "partition/graph_tables.h"
+#include "targets.h"
+#include "workload/dataset.h"
+
+namespace stoker::fuzz {
+namespace {
+
+// A valid file may expand to more than a fuzzer has time for.
+constexpr std::int64_t kMostBatches = 16;
+constexpr std::int64_t kMostRows = 4096;
+constexpr std::int64_t kMostPixels = 256 * kKiB;
+
+// So that one refusal does not hide the next way of reading.
+template <typename Read>
+void attempt(const Read& read) {
+  try {
+    read();
+  } catch (const Error&) {              // NOLINT(bugprone-empty-catch)
+  } catch (const image::Unreadable&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+// As the last of two ranks, which starts within the file.
+void read_batches(std::shared_ptr<const Source> source, bool is_shared) {
+  const OrderOptions order{.batch_size = 7,
+                           .rank = is_shared ? 1 : 0,
+                           .world_size = is_shared ? 2 : 1,
+                           .window_rows = 28};
+  Loader loader(std::move(source), {}, {.order = order, .threads = 1, .memory = 32 * kMiB});
+  for (Loader::Pass pass = loader.start(kMostBatches); pass.next();) {
+  }
+}
+
+// The input's size picks among the ways to read it, so that a finding is a plain file. Checksums
+// would stop most inputs at the door.
+void load(const std::string& format, const Files& files) {
+  const auto storage = files_in_memory(files);
+  const FileInfo file = stat_file(*storage, files.begin()->first);
+  const ReadSettings settings{.check_crc = file.size % 7 == 0,
+                              .transfer = file.size % 3 == 0 ? 64 : 4 * kKiB,
+                              .is_dlio = file.size % 5 == 0};
+  const auto open = [&](const ColumnSelection& selection) {
+    FoundData data{.format = &format_named(format, "format")};
+    data.found.files = {file};
+    std::vector<std::string> warnings;
+    return open_source(storage, std::move(data), selection, settings, warnings);
+  };
+  const auto source = open({});
+  if (file.size % 4 != 0) return read_batches(source, file.size % 4 == 1);
+
+  ColumnSelection changed{.columns = std::vector<ColumnRequest>()};
+  for (const Field& field : source->schema()) {
+    changed.columns->push_back({.name = field.name,
+                                .source = field.name,
+                                .dtype = DType::kFloat32,
+                                .ragged = field.is_ragged() || !field.shape.empty(),
+                                .fill = std::int64_t{0}});
+  }
+  attempt([&] { read_batches(open(changed), false); });
+  read_batches(source, false);
+}
+
+void load_one(const std::string& format, std::string_view input) {
+  load(format, {{"/data." + format, input}});
+}
+
+}  // namespace
+
+void read_parquet(std::string_view input) { load_one("parquet", input); }
+void read_tfrecord(std::string_view input) { load_one("tfrecord", input); }
+void read_csv(std::string_view input) { load_one("csv", input); }
+void read_criteo(std::string_view input) { load_one("criteo", input); }
+void read_array(std::string_view input) {
+  load_one(input.starts_with("PK") ? "npz" : "npy", input);
+}
+
+// A third each of offsets, sizes and samples.
+void read_indexed(std::string_view input) {
+  const std::size_t third = input.size() / 24 * 8;
+  load("indexed_binary", {{"/data", input.substr(2 * third)},
+                          {"/data.off.idx", input.substr(0, third)},
+                          {"/data.sz.idx", input.substr(third, third)}});
+}
+
+// Held to the library's verdict and bytes.
+void read_snappy(std::string_view input) {
+  const std::optional<Bytes> size = parquet_format::snappy_size(bytes_of(input));
+  std::vector<std::byte> ours(size.value_or(0));
+  parquet_format::DeferredLiterals deferred;
+  const bool is_valid =
+      size && parquet_format::snappy_decompress(bytes_of(input), ours,
+                                                input.size() % 2 == 0 ? &deferred : nullptr);
+  if (is_valid) deferred.fill(ours);
+  std::string theirs;
+  if (is_valid != snappy::IsValidCompressedBuffer(input.data(), input.size()))
+    throw std::logic_error("the verdicts differ");
+  if (is_valid &&
+      (!snappy::Uncompress(input.data(), input.size(), &theirs) || theirs != text_of(ours)))
+    throw std::logic_error("the bytes differ");
+}
+
+void read_image(std::string_view input) {
+  const auto pool = std::make_shared<BufferPool>(0);
+  const auto open = [&] {
+    return image::open_image(bytes_of(input), {.pool = *pool, .check_crc = false});
+  };
+  attempt([&] {
+    const auto decoder = open();
+    const image::Pixels stored = decoder->stored();
+    if (stored.height() * stored.width() > kMostPixels) return;
+    if (input.size() % 3 == 0)
+      return decoder->read_stored(std::vector<std::byte>(stored.bytes()).data());
+    ImageRequest request{.height = 9, .width = 13};
+    if (input.size() % 3 == 1) request.crop = ImageRequest::Crop::kRandom;
+    const image::PixelWriter writer(request);
+    std::vector<std::byte> out(writer.image_bytes());
+    const image::View view = image::choose_view(request, stored.height(), stored.width(),
+                                                Random(RandomUse::kTest, {std::ssize(input)}));
+    image::decode_view(*decoder, view, *pool, [&](std::int64_t row, const std::uint8_t* pixels) {
+      writer.put_row(pixels, row, out.data());
+    });
+  });
+}
+
+// Tables of Parquet are read from the real file system, by the reader that has its own target.
+void read_graph_table(std::string_view input) {
+  if (input.starts_with("PAR1")) return;
+  const std::string path = input.starts_with("PK") ? "/table.npz" : "/table.csv";
+  std::vector<std::string> warnings;
+  const GraphInputs inputs{.storage = files_in_memory({{path, input}}), .warnings = warnings};
+  std::int64_t rows = 0;
+  const RowVisitor visit = [&](const TableRow& row) {
+    if (++rows % kMostRows == 0) throw Error("enough rows, up to " + row.place());
+  };
+  attempt([&] { EdgeList(inputs, path).read(visit); });
+  const TableSource source(inputs, path + (input.size() % 4 == 0 ? "#1" : ""));
+  for (const Content content : {Content::kIds, Content::kLabels, Content::kFeatures})
+    attempt([&] { read_table(inputs, source, content, visit); });
+}
+
+}  // namespace stoker::fuzz
