@@ -65,6 +65,15 @@ def test_bfloat16_rounds_as_torch_does(write):
     assert torch.equal(batch["x"], torch.from_numpy(values).bfloat16())
 
 
+def test_an_old_torch_gets_bools_and_is_told_what_it_lacks(write, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "1.13.1+cu117")
+    path = write({"b": [True, False], "u": np.arange(2, dtype="uint32")})
+    (batch,) = stoker.Loader(path, 2, columns=["b"], framework="torch")
+    assert (batch["b"].dtype, batch["b"].tolist()) == (torch.bool, [True, False])
+    with refused('"u" is uint32, which this torch lacks', kind=stoker.ConfigError):
+        stoker.Loader(path, 2, framework="torch")
+
+
 def test_jax_never_truncates_silently(write):
     (batch,) = stoker.Loader(write({"x": [7]}), 1, framework="jax")
     assert (batch["x"].dtype, batch["x"].tolist()) == (np.int32, [7])

@@ -13,7 +13,8 @@ from helpers import ROOT, run, run_python
 from sites import only_gs, parquet_bytes
 
 UNET = (
-    "dataset.num_files_train=28 dataset.record_length_bytes=999 dataset.record_length_bytes_stdev=0 "
+    "dataset.num_files_train=28 dataset.record_length_bytes=999 "
+    "dataset.record_length_bytes_stdev=0 "
     "dataset.record_length_bytes_resize=0 model.model_size_bytes=999 train.computation_time=0.001"
 )
 # What is changed in a command so that it ends soon, on one host and without a GPU.
@@ -23,6 +24,7 @@ SMALLER = {
     r"(?<!workload=)(unet3d_h100)": rf"\1 {UNET}",
     r"(workload=unet3d_h100)": rf"\1 ++workload.{UNET.replace(' ', ' ++workload.')}",
     r"(stoker diagnose.*)": r"\1 --stage-time 10ms --rounds 1 --no-rerun",
+    r"--only host_pairs": "--only latency",
     r"(stoker net)": r"\1 --time 1ms --sizes 8 --collective-sizes 8",
     r"(stoker dlrm --synthetic)": r"\1 --synthetic_rows 3000",
     r"(stoker sage --synthetic|stoker sage --part_config graph --num_w)": lambda found: found[
@@ -32,8 +34,8 @@ SMALLER = {
     r"\b1000000\b|\b100000\b": "3000",
     r"num_output_files=1024": "num_output_files=4",
     r" --hostfile hosts": " --max-ranks 2",
-    r"--search$": "--search --max-ranks 2 --steps 3",
-    r"--model resnet50_v1.5,inception3 --num-gpus 1,2,4 --batch-size 32,64": "--emulate --model resnet50_v1.5 --batch-size 32 --steps 3",
+    r"--search --out": "--search --max-ranks 2 --steps 3 --out",
+    r"--model resnet.*": r"--emulate --batch-size 32 --steps 3 \\",
     r"--ranks 1,2,4": "--ranks 1",
     r"--num-gpus 2 --batch-size 64 --use-fp16": "--batch-size 2 --steps 1 --warmup-steps 1",
     r'device="cuda"': 'device="cpu"',
@@ -43,12 +45,13 @@ SMALLER = {
 # What a page's Python takes for granted.
 GIVEN = {
     "diagnosis": """
-        model = torch.nn.Linear(256, 1)
+        model = torch.nn.Linear(256, 1).double()
         optimizer = torch.optim.SGD(model.parameters())
         loader = stoker.Loader("train", 8, framework="torch")
     """,
     "embedding": """
-        item_ids, tag_hashes, offsets = torch.tensor([1, 2]), torch.arange(3), torch.tensor([0, 1, 3])
+        item_ids, tag_hashes = torch.tensor([1, 2]), torch.arange(3)
+        offsets = torch.tensor([0, 1, 3])
         loss_of = lambda *vectors: sum(one.sum() for one in vectors)
     """,
     "graphs": """
@@ -66,7 +69,8 @@ GIVEN = {
         import stoker.torch
         from torchdata.stateful_dataloader import StatefulDataLoader
         earlier = stoker.torch.Dataset("train/", batch_size=512, shuffle=True)
-        saved = {"epoch": 0, "loader": StatefulDataLoader(earlier, None, num_workers=1).state_dict()}
+        earlier = StatefulDataLoader(earlier, None, num_workers=1)
+        saved = {"epoch": 0, "loader": earlier.state_dict()}
     """,
 }
 # The first three have their blocks run by test_packages.py, test_images.py and test_watch.py.

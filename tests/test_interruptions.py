@@ -38,11 +38,12 @@ COMMANDS = {
     "diagnose": f"diagnose {FILES} --stage-time 10ms --rounds 1 --no-rerun",
     "report": f"report {SAMPLES}/report-1 --out out/page.html",
     "net": "net --time 1ms --sizes 8 --collective-sizes 8 --out out",
-    "sweep": "sweep default workflow.evaluation=false reader.data_loader=synthetic train.epochs=1,2 "
-    "train.computation_time=0 --restart --out out",
+    "sweep": "sweep default workflow.evaluation=false reader.data_loader=synthetic "
+    "train.epochs=1,2 train.computation_time=0 --restart --out out",
     "criteo generate": "criteo generate out/day.gz --rows 3000",
     "criteo prepare": "criteo prepare --train clicks.tsv --output_path out --num_output_files 3",
-    "bin2csv": "bin2csv --input_file clicks.bin --save_prefix a --num_output_files 3 --output_path out",
+    "bin2csv": "bin2csv --input_file clicks.bin --save_prefix a --num_output_files 3 "
+    "--output_path out",
     "partition": "partition --dataset synthetic --num_nodes 300 --num_parts 2 --output out",
     "dlrm": "dlrm --train_file_pattern clicks.tsv --global_batch_size 100 --max_vocab_size 50 "
     "--bottom_stack 4 --top_stack 4 1 --embedding_vec_size 4 " + RESUMING,

@@ -280,3 +280,9 @@ def test_headers_that_claim_terabytes_are_refused(data):
     for name in ("a.npy", "a.npz", "a.tfrecord"):
         with refused(name, "000,000,000 bytes", kind=stoker.DataError):
             stoker.Loader(data / name, 1, check_crc=False)
+
+
+def test_any_byte_but_0_is_true_as_in_numpy(data):
+    values = np.array([0, 1, 111, 255], "u1").view(bool)
+    np.save(data / "a.npy", values)
+    assert load(data, dtype="float32") == values.astype("f4").tolist() == [0, 1, 1, 1]

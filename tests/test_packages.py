@@ -17,6 +17,7 @@ from tools.cloud import Tls
 PREFIX = Path(sys.prefix)
 BUILD = Path(shutil.which("stoker")).parent.parent
 FIRST_IMPORTS = {"3.10": "ssl, hashlib, pyarrow.parquet, pyarrow.fs, stoker", "3.12": "stoker, ssl"}
+GLOBAL_LIBSTDCXX = "ctypes; ctypes.CDLL('libstdc++.so.6', ctypes.RTLD_GLOBAL); import"
 
 
 class Installed:
@@ -53,9 +54,10 @@ def wheel(request, tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def test_the_wheel_loads_beside_pypis_pyarrow_with_only_its_own_libraries(wheel):
+@pytest.mark.parametrize("first", ["", GLOBAL_LIBSTDCXX])
+def test_the_wheel_loads_beside_pypis_pyarrow_with_only_its_own_libraries(wheel, first):
     done = wheel.python(f"""
-        import {wheel.imports}
+        import {first} {wheel.imports}
         import pyarrow as pa, pyarrow.parquet as pq
         pq.write_table(pa.table({{"x": range(1000)}}), "a.parquet", compression="zstd")
         print(sum(int(batch["x"].sum()) for batch in stoker.Loader("a.parquet", 64, shuffle=True)))
@@ -88,8 +90,10 @@ def test_the_wheel_reads_over_tls_and_checks_the_certificate(wheel, site, tmp_pa
     site.put("data/a.parquet", shard(0, 100, width=2))
     script = f"""
         import {wheel.imports}, sys
-        options = {{"endpoint_url": sys.argv[2], "retry_deadline": "1s", "anonymous": sys.argv[1][0] == "g"}}
-        print(sum(len(batch["x"]) for batch in stoker.Loader(sys.argv[1], 8, storage_options=options)))
+        _, data, url = sys.argv
+        options = {{"endpoint_url": url, "retry_deadline": "1s", "anonymous": data[0] == "g"}}
+        loader = stoker.Loader(data, 8, storage_options=options)
+        print(sum(len(batch["x"]) for batch in loader))
     """
     with Tls(site.store.url, tmp_path) as tls:
         arguments, variables = (f"{site.url}/data", tls.url), site.store.environment

@@ -132,7 +132,7 @@ def test_workloads(folder, form):
 
 def test_a_workload_that_unpacks_to_much_is_refused(folder):
     (folder / "a.yaml").write_bytes(gzip.compress(b"#" * 2**24, 1))
-    assert "over 4.00 MiB" in run("stoker", "plan", folder / "a.yaml", status=2).stderr
+    assert "over 256 KiB" in run("stoker", "plan", folder / "a.yaml", status=2).stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])

@@ -56,9 +56,10 @@ find_conda_tool() {
 }
 
 create_environment() {
-  local prefix=$1 spec=$root/${2:-environment.yml}
+  local prefix=$1 spec=$root/${2:-environment.yml} size=
+  [[ $# -gt 1 ]] || size="; a few GB"
   find_conda_tool
-  say "creating the environment in $prefix (once; a few GB)"
+  say "creating the environment in $prefix (once$size)"
   rm -rf "$prefix"  # an interrupted attempt
   case "$(basename "$conda_tool")" in
     micromamba*)

@@ -18,7 +18,8 @@ MEASURED = {
     "run": "stoker run default workflow.train=false workflow.checkpoint=true "
     "checkpoint.num_checkpoints_write=1 checkpoint.num_checkpoints_read=1 "
     "checkpoint.time_between_checkpoints=0",
-    "diagnose": f"stoker diagnose {CLICKS} --stage-time 10ms --rounds 1 --no-rerun --accelerators 2",
+    "diagnose": f"stoker diagnose {CLICKS} --stage-time 10ms --rounds 1 --no-rerun "
+    "--accelerators 2",
     "dlrm": "stoker dlrm --synthetic --synthetic_rows 2000 --global_batch_size 500 "
     "--validation_interval 2",
     "sage": "stoker sage --part_config graph --num_epochs 1",

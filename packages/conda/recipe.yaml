@@ -48,7 +48,7 @@ requirements:
     - yaml-cpp
     - zlib
   run:
-    - numpy >=1.23
+    - numpy >=1.25
     - python
 
 tests:

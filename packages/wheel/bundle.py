@@ -11,6 +11,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from isolate import isolate
+
 PREFIX = Path(os.environ["CONDA_PREFIX"])
 PATCHELF = PREFIX / "wheel-3.11/bin/patchelf"
 
@@ -47,7 +49,9 @@ def relink(path: Path, folder: Path, libraries: dict[str, Path]) -> None:
     # Whoever could make the environment's folder on a user's host could else plant settings,
     # plug-ins and certificates there.
     prefix = os.fsencode(PREFIX)
-    path.write_bytes(path.read_bytes().replace(prefix, b"/dev/null".ljust(len(prefix), b"/")))
+    elf = bytearray(path.read_bytes().replace(prefix, b"/dev/null".ljust(len(prefix), b"/")))
+    isolate(elf)
+    path.write_bytes(elf)
 
 
 def bundle(programs: list[Path], authorities: Path, folder: Path) -> list[Path]:
@@ -63,6 +67,9 @@ def bundle(programs: list[Path], authorities: Path, folder: Path) -> list[Path]:
         output_of(PATCHELF, "--add-needed", authorities.name, program)  # it goes first
     for path in [*programs, *folder.iterdir()]:
         relink(path, folder, libraries)
+    # glibc ends a thread with the system's unwinder, which must then be the only one in use.
+    for program in programs:
+        output_of(PATCHELF, "--add-needed", "libgcc_s.so.1", program)
     return list(libraries.values())
 
 

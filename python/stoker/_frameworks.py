@@ -1,5 +1,6 @@
 """How tensors reach each framework. It is imported on first use; none is linked."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -14,7 +15,8 @@ NAMES = ("numpy", "torch", "jax")
 class Framework:
     from_dlpack: Callable[[Any], Any]
     has_64_bits: bool = True
-    has_bfloat16: bool = True
+    lacks: tuple[str, ...] = ()  # of our dtypes
+    imports_bools: bool = True  # else they are copied, through numpy
 
 
 def load(name: object) -> Framework:
@@ -28,4 +30,8 @@ def load(name: object) -> Framework:
         ) from error
     if name == "jax":
         return Framework(import_module("jax.dlpack").from_dlpack, module.config.jax_enable_x64)
-    return Framework(module.from_dlpack, has_bfloat16=name != "numpy")
+    if name == "numpy":
+        return Framework(module.from_dlpack, lacks=("bfloat16",))
+    version = tuple(map(int, re.findall(r"\d+", module.__version__)[:2]))
+    lacks = ("uint16", "uint32", "uint64") if version < (2, 3) else ()
+    return Framework(module.from_dlpack, lacks=lacks, imports_bools=version >= (2, 3))

@@ -128,9 +128,9 @@ class Loader(BaseLoader[Batch]):
         # JAX takes only plain dicts, which cannot tell what a step has looked at.
         self._can_drop_columns = criteo is None and framework != "jax"
         for name, dtype in self._dtypes.items():
-            if dtype == "bfloat16" and not self._framework.has_bfloat16:
+            if dtype in self._framework.lacks:
                 raise ConfigError(
-                    f'column "{name}" is bfloat16, which {framework} lacks. '
+                    f'column "{name}" is {dtype}, which this {framework} lacks. '
                     "Choose another dtype or framework."
                 )
         super().__init__(engine, batch_size, rank, world_size)
@@ -163,15 +163,18 @@ class Loader(BaseLoader[Batch]):
     def _to_batch(self, columns: list[list[Any]]) -> Batch:
         batch = {}
         for (name, dtype), (*offsets, values) in zip(self._dtypes.items(), columns, strict=True):
-            column = self._to_tensor(name, values, is_64_bits=dtype.endswith("64"))
+            column = self._to_tensor(name, values, dtype)
             for level in reversed(offsets):
-                column = Ragged(column, self._to_tensor(name, level, is_64_bits=True))
+                column = Ragged(column, self._to_tensor(name, level, "int64"))
             batch[name] = column
         return batch
 
-    def _to_tensor(self, name: str, exported: Any, is_64_bits: bool) -> Any:
+    def _to_tensor(self, name: str, exported: Any, dtype: str) -> Any:
+        if dtype == "bool" and not self._framework.imports_bools:
+            as_bytes = _frameworks.load("numpy").from_dlpack(exported).astype("uint8")
+            return self._framework.from_dlpack(as_bytes).bool()
         # Values were narrowed as they were decoded, so these are offsets or lengths.
-        if is_64_bits and not self._framework.has_64_bits:
+        if dtype.endswith("64") and not self._framework.has_64_bits:
             counts = _frameworks.load("numpy").from_dlpack(exported)
             if counts.max(initial=0) > _arguments.MOST_INT32:
                 raise DataError(

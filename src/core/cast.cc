@@ -23,6 +23,12 @@ T load(const std::byte* values, std::int64_t index) {
   return value;
 }
 
+// A file may hold any byte, and numpy takes all but 0 as true.
+template <>
+bool load<bool>(const std::byte* values, std::int64_t index) {
+  return values[index] != std::byte{0};
+}
+
 // Calls `visitor` with a zero of the C++ type. The 16-bit floats have none.
 template <typename Visitor>
 auto visit_native(DType dtype, Visitor visitor) {
