@@ -169,7 +169,7 @@ def test_nothing_to_read(write, data):
         ({"columns": ["label", "label"]}, "twice"),
         ({"columns": {"label": 3}}, "column 'label' is 3"),
         ({"columns": {"label": Column(dtype="float23")}}, "float23"),
-        ({"columns": {"label": Column(dtype="bfloat16")}}, "numpy lacks"),
+        ({"columns": {"label": Column(dtype="bfloat16")}}, "this numpy lacks"),
         ({"columns": {"label": Column(shape=(-1, -1))}}, "Only one"),
         ({"columns": {"label": Column(shape=(0,))}}, "positive"),
         ({"columns": {"label": Column(shape=(2,))}}, "does not fit shape [2]"),
