@@ -3,15 +3,12 @@
 The servers run on the same cores as the loader.
 """
 
-import multiprocessing
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import ParamSpec, TypeVar
 from unittest.mock import patch
 
 import pyarrow.parquet as pq
@@ -21,6 +18,7 @@ from benchmarks import loader_timings as timings
 from benchmarks.datasets import Datasets, files_in
 from benchmarks.make_shards import COLUMNS
 from benchmarks.memory import BUDGET_MIB, peak_above_idle_mib
+from benchmarks.processes import in_new_process
 from benchmarks.results import Result, compare
 from tools.cloud import Proxy
 
@@ -32,17 +30,6 @@ SMALL_GROUP_ROWS = 128  # 2 MiB
 HEAT_SHARDS = 4
 FINALISTS = 3
 LATE_SHARES = (0.9, 0.94, 0.97)
-
-Parameters = ParamSpec("Parameters")
-Value = TypeVar("Value")
-
-
-def in_new_process(
-    function: Callable[Parameters, Value], *arguments: Parameters.args, **options: Parameters.kwargs
-) -> Value:
-    """It sees the environment as it is now, and may have children, which a Pool's cannot."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments, **options).result()
 
 
 def _in_small_groups(datasets: Datasets) -> Path:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import dlrm_peer
-from benchmarks.buckets import in_new_process
 from benchmarks.datasets import Datasets
-from benchmarks.processes import measure
+from benchmarks.processes import in_new_process, measure
 from benchmarks.results import Result, compare
 
 ROUNDS = 5

@@ -1,4 +1,4 @@
-"""DGL on the benchmark's graph. Runs in DGL's own environment, and prints one JSON line."""
+"""DGL on the benchmark's graph, in its own environment. The first argument names the function."""
 
 import json
 import os

@@ -1,18 +1,31 @@
 """Programs measured from outside, with all their children."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import psutil
+
+Parameters = ParamSpec("Parameters")
+Value = TypeVar("Value")
+
+
+def in_new_process(
+    function: Callable[Parameters, Value], *arguments: Parameters.args, **options: Parameters.kwargs
+) -> Value:
+    """It sees the environment as it is now, and may have children, which a Pool's cannot."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments, **options).result()
 
 
 @dataclass
@@ -59,7 +72,9 @@ def measure(command: Sequence[object], watch: bool = False) -> Measured:
             text=True,
         ) as process:
             if watch:
-                threading.Thread(target=_watch, args=(process.pid, measured, done)).start()
+                threading.Thread(
+                    target=_watch, args=(process.pid, measured, done), daemon=True
+                ).start()
             for line in process.stdout or []:
                 lines.append(line)
                 if "Starting epoch" in line:

@@ -21,11 +21,11 @@ class Result:
         )
 
     def __str__(self) -> str:
-        target = ""
-        for sign, bound in ((">=", self.at_least), ("<=", self.at_most)):
-            if bound is not None:
-                target = f"{sign} {bound:g}{self.unit} {'MISSED' if self.is_missed else 'met'}"
-        return f"{self.what:<60}{f'{self.value:.3g}{self.unit}':>9}  {target:<20}{self.detail}"
+        bounds = ((">=", self.at_least), ("<=", self.at_most))
+        target = ", ".join(f"{sign} {at:g}{self.unit}" for sign, at in bounds if at is not None)
+        if target:
+            target += " MISSED" if self.is_missed else " met"
+        return f"{self.what:<60}{f'{self.value:.3g}{self.unit}':>9}  {target:<19} {self.detail}"
 
 
 def compare(

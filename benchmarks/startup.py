@@ -1,6 +1,5 @@
 """From making a loader to its first batch, over 4000 small shards."""
 
-import multiprocessing
 import os
 import tempfile
 import time
@@ -10,6 +9,7 @@ from statistics import median
 
 from benchmarks import readers
 from benchmarks.datasets import Datasets, files_in
+from benchmarks.processes import in_new_process
 from benchmarks.results import Result
 
 
@@ -19,11 +19,6 @@ def _first_batch_seconds(folder: Path, cache: str) -> float:
     batches = readers.with_stoker([str(folder)])
     next(batches)
     return time.perf_counter() - start
-
-
-def in_new_process(folder: Path, cache: str) -> float:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_first_batch_seconds, (folder, cache))
 
 
 def evict(folder: Path) -> None:
@@ -38,7 +33,7 @@ def startup(datasets: Datasets) -> Iterator[Result]:
     for _ in range(3):
         with tempfile.TemporaryDirectory() as cache:
             evict(folder)
-            first.append(in_new_process(folder, cache))
-            cached.append(in_new_process(folder, cache))
+            first.append(in_new_process(_first_batch_seconds, folder, cache))
+            cached.append(in_new_process(_first_batch_seconds, folder, cache))
     yield Result("4000 shards: first batch, nothing cached", median(first), " s", at_most=2)
     yield Result("4000 shards: first batch, manifest cached", median(cached), " s", at_most=0.5)

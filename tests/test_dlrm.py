@@ -280,6 +280,7 @@ def test_a_checkpoint_is_neither_overwritten_nor_misread(dlrm, trained, tmp_path
     model = Path(shutil.copytree(trained[1].parent, tmp_path / "model"))
     assert "--resume" in dlrm(checkpoint_dir=model, status=2)
     assert "--seed" in dlrm(resume_from=model, seed=1, status=2)
+    assert "dense" in dlrm(resume_from=model, dense="float", status=2)
     other = write_clicks(tmp_path / "other.tsv", TEST)
     assert "rows 1283" in dlrm(resume_from=model, train_file_pattern=other, status=2)
     for name in ("tables-0.npz", "dense.npz", "model.json"):

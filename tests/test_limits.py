@@ -162,6 +162,7 @@ WORKLOADS = {
     "long aliases": (lambda: laughs("x" * 200000, 300, 3), "repeated far beyond"),
     "own alias": (lambda: b"a: &a [*a]", "repeated far beyond"),
     "references": (lambda: references(3, 6), "refers to itself, or to too much"),
+    "inner reference": (lambda: b"a: ${oc.env:HOME,${oc.env:PWD}}/x", "inside another"),
     "nesting": (lambda: b"a: " + b"[" * 100000, "not valid YAML"),
     "keys": (lambda: b"".join(b"k%d: 1\n" % n for n in range(20000)), "repeated far beyond"),
     "comma": (lambda: b",", "stray comma"),

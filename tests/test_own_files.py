@@ -1,7 +1,9 @@
 """Files as numpy, h5py, pandas, Pillow and TensorFlow write them."""
 
 import gzip
+import json
 import struct
+import time
 import zipfile
 
 import h5py
@@ -286,3 +288,25 @@ def test_any_byte_but_0_is_true_as_in_numpy(data):
     values = np.array([0, 1, 111, 255], "u1").view(bool)
     np.save(data / "a.npy", values)
     assert load(data, dtype="float32") == values.astype("f4").tolist() == [0, 1, 1, 1]
+
+
+def test_integers_that_csv_rounds_are_warned_of_beside_other_doubts(data):
+    (data / "a.csv").write_text(f"id,n\n{2**63 + 1},n/a\n1,2\n2,3\n")
+    with pytest.warns(
+        stoker.StokerWarning, match=f'row 0 has "{2**63 + 1}".*rounded.*"n" is read as'
+    ):
+        stoker.Loader(data, 1)
+
+
+def test_an_index_that_alone_has_changed_is_read_again(data):
+    (data / "a").write_bytes(bytes(range(9)))
+    time.sleep(0.05)  # or it is too new to be cached
+    for sizes in ([1, 2], [1, 2, 6]):
+        np.array(sizes).tofile(data / "a.sz.idx")
+        (np.cumsum(sizes) - sizes).tofile(data / "a.off.idx")
+        assert stoker.Loader(data, 1, format="indexed_binary").rows == len(sizes)
+
+
+def test_a_scalar_beside_the_arrays_is_no_problem(data):
+    np.savez(data / "a.npz", x=np.arange(4), version=2)
+    assert json.loads(run("stoker", "inspect", data, "--json").stdout)["problems"] == []

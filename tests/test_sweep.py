@@ -20,9 +20,9 @@ STEP = "train.computation_time=0.002"
 
 
 def launcher(folder, script):
-    """One that gets the rank count as $1, and then runs the cell on one rank."""
+    """One that gets the rank count as $1, and then starts the cell."""
     path = folder / "launch.sh"
-    path.write_text(f'#!/bin/sh\n{script}\nshift\nexec "$@"\n')
+    path.write_text(f'#!/bin/sh\n{script}\nexec mpirun -n "$@"\n')
     path.chmod(0o755)
     return "--launcher", f"{path} {{ranks}}"
 
@@ -224,3 +224,10 @@ def test_it_is_not_started_by_a_launcher(tmp_path):
         "stoker", "sweep", "default", env={"RANK": 0, "WORLD_SIZE": 2}, status=2, cwd=tmp_path
     )
     assert "--launcher" in done.stderr
+
+
+def test_a_cell_on_fewer_ranks_than_its_own_fails(tmp_path):
+    lone = launcher(tmp_path, 'shift; exec "$@"')
+    done = sweep(tmp_path, *QUICK, STEP, *lone, "--ranks", "1,2")
+    assert [cell["status"] for cell in done.cells] == ["ok", "failed"]
+    assert "started 1 of its 2 ranks" in done.cells[1]["error"]

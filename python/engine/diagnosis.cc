@@ -64,13 +64,10 @@ nb::tuple diagnose(const nb::object& target, const diagnosis::Options& options, 
     return result;
   };
   Report report;
-  try {
+  {
     WithoutGil released;
     subject.poll = released.signal_poll();
     report = diagnosis::diagnose(subject, options, job);
-  } catch (const JobError& error) {
-    if (error.is_config()) throw ConfigError(error.what());
-    throw;
   }
   return nb::make_tuple(to_json(report), to_str(to_text(report)));
 }

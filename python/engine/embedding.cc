@@ -82,12 +82,7 @@ class Embedding {
   std::invoke_result_t<Work> alone(const Work& work) {
     const WithoutGil released;
     const std::scoped_lock lock(mutex_);
-    try {
-      return work();
-    } catch (const JobError& error) {
-      if (error.is_config()) throw ConfigError(error.what());
-      throw;
-    }
+    return work();
   }
 
   PythonJob job_;

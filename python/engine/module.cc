@@ -8,6 +8,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "comm/collective.h"
 #include "core/error.h"
 #include "core/launcher.h"
 #include "diagnosis.h"
@@ -46,6 +47,8 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     raise("DataError", error);
   } catch (const StorageError& error) {
     raise("StorageError", error);
+  } catch (const JobError& error) {
+    raise(error.is_config() ? "ConfigError" : "Error", error);
   } catch (const Error& error) {
     raise("Error", error);
   }

@@ -80,7 +80,7 @@ def _pooled(columns: Columns, vectors: Tensor) -> Tensor:
     bag_of_key = torch.repeat_interleave(columns.offsets.diff())
     if columns.takes_mean:
         totals = weights.new_zeros(bags).index_add(0, bag_of_key, weights)[bag_of_key]
-        weights = weights / totals.where(totals != 0, torch.inf)
+        weights = weights / totals.masked_fill(totals == 0, torch.inf)
     sums = vectors.new_zeros(bags, vectors.shape[1])
     sums = sums.index_add(0, bag_of_key, vectors * weights[:, None])
     return sums.view(columns.shape).to(columns.device)

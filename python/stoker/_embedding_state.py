@@ -170,7 +170,7 @@ class Storage:
         )
 
     def _block_rows(self, name: str) -> int:
-        return max(1, _BLOCK_BYTES // sum(array.nbytes for array in self._arrays(name, 1)))
+        return max(1, _BLOCK_BYTES // sum(array.numpy().nbytes for array in self._arrays(name, 1)))
 
     def _write_share(self, path: Path) -> dict[str, Any]:
         blocks = []

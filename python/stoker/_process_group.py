@@ -28,10 +28,11 @@ class Ranks:
             raise ConfigError(f"rank {dist.get_rank()} is not in process_group.")
         self._group = group or dist.group.WORLD
         self._peers = dist.get_process_group_ranks(self._group)
-        if "cpu:" not in dist.get_backend_config(group):  # NCCL cannot send from the host
-            self._group = dist.new_group(
-                self._peers, backend="gloo", use_local_synchronization=group is not None
-            )
+        # Before PyTorch 2.1 a group has one backend, and only all ranks together can make one.
+        backends = getattr(dist, "get_backend_config", dist.get_backend)(group)
+        if "cpu:" not in backends and backends != "gloo":  # NCCL cannot send from the host
+            local = {} if group is None else {"use_local_synchronization": True}
+            self._group = dist.new_group(self._peers, backend="gloo", **local)
 
     def check_unchanged(self) -> None:
         if self._is_alone_by_default and _world_size() > 1:

@@ -60,11 +60,13 @@ class Destination:
     def deliver(self, batches: Iterator[Counted]) -> Generator[Counted, None, None]:
         if send := self.sender():
             yield from _ahead(batches, send)
-        elif self.moves:  # other backends need not be safe to use from a second thread
+        else:  # other backends need not be safe to use from a second thread
             for rows, batch in batches:
-                yield rows, map_tensors(lambda tensor: tensor.to(self.device), batch)
-        else:
-            yield from batches
+                yield rows, self.move(batch)
+
+    def move(self, batch: Any) -> Any:
+        """On this thread, for a device that has no sender."""
+        return map_tensors(lambda tensor: tensor.to(self.device), batch) if self.moves else batch
 
     def sender(self) -> Send | None:
         if self.device is not None and self.device.type == "cuda":

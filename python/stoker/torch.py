@@ -212,7 +212,7 @@ class Dataset(IterableDataset[Any]):
 
         def prepare_and_step(batch: Batch) -> object:
             prepared = self._transformed(batch)
-            return step(prepared if send is None else send(prepared)())
+            return step(self._destination.move(prepared) if send is None else send(prepared)())
 
         return self._loader.diagnose(prepare_and_step if callable(step) else step, **options)
 

@@ -6,6 +6,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/manifest.h"
 #include "core/fetcher.h"
+#include "core/stopwatch.h"
 #include "storage/folders.h"
 #include "storage/path.h"
 #include "streams/byte_stream.h"
@@ -65,7 +66,7 @@ CheckpointFigures load_checkpoint(const FileSystem& storage, const fs::path& fol
   RankLoad mine;
   together(job, [&] {
     const auto pool = std::make_shared<BufferPool>(kCheckpointBufferBytes + kFetching.memory);
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     const Bytes device_bytes_before = thread_device_bytes();
     for (const SavedFile& file : files) {
       check_file(storage, folder, file, *pool);
@@ -74,7 +75,7 @@ CheckpointFigures load_checkpoint(const FileSystem& storage, const fs::path& fol
       mine.payload_bytes += file.payload_bytes;
     }
     mine.device_bytes = thread_device_bytes() - device_bytes_before;
-    mine.duration = std::chrono::steady_clock::now() - start;
+    mine.duration = watch.elapsed();
   });
   CheckpointFigures figures{
       .path = shown_path(folder), .was_evicted = true, .is_remote = is_in_bucket(folder.native())};

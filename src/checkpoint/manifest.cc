@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "core/parse_json.h"
+#include "core/json.h"
 
 namespace stoker {
 namespace {

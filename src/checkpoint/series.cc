@@ -50,9 +50,11 @@ void retire_checkpoint(const FileSystem& storage, const std::string& folder) {
   std::vector<SavedFile> files;
   try {
     files = read_manifest(storage, folder);
-  } catch (const Error&) {
-    // There is none, or another host has removed it. Of an unreadable one no file is known.
-    if (!has_manifest(storage, folder)) return;
+  } catch (const DataError&) {
+    if (!has_manifest(storage, folder)) return;  // of a damaged one, no file is known
+  } catch (const StorageError&) {
+    if (has_manifest(storage, folder)) throw;
+    return;  // another host has removed it
   }
   storage.remove(join_path(folder, kManifestName));
   parallel_for(std::ssize(files), 8,

@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 stoker_part(cli
   SOURCES data_arguments.cc failure.cc inspect.cc job.cc plan.cc run.cc run_workload.cc verify.cc
-          criteo_commands.cc keys.cc net.cc partition.cc report.cc signals.cc sweep.cc
+          criteo_commands.cc graph_store.cc keys.cc net.cc partition.cc report.cc signals.cc sweep.cc
   USES dlio dlrm net sage sweep
   LIBRARIES nlohmann_json::nlohmann_json)
 

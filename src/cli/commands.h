@@ -29,6 +29,7 @@ struct Failure {
 // The exception being handled.
 Failure current_failure();
 void print_error(std::string_view message);
+void print_line(std::string_view label, std::string_view text);
 
 // Runs `work` on every rank that a launcher has started. A failure is printed once, and ends all.
 int run_in_job(const std::function<void(Communicator&)>& work, bool has_many_threads = false);

@@ -31,10 +31,6 @@ int threads_of(const WritingArguments& arguments) {
   return arguments.threads.value_or(std::min(cores().usable, kMostByDefault));
 }
 
-void say(std::string_view label, std::string_view text) {
-  fmt::print("{}", labelled(label, printable(text)));
-}
-
 OutputForm form_of(const PrepareArguments& arguments) {
   OutputForm form{.is_gzip = arguments.output_format == "gzip"};
   if (arguments.output_format == "binary") form.kind = OutputForm::Kind::kBinary;
@@ -78,12 +74,12 @@ int bin2csv(const Bin2csvArguments& arguments) {
                           progress.show("writing", "row", done, rows);
                         }});
     progress.erase();
-    say("Wrote",
-        fmt::format("{} with {} dense values to {} in {}, {}", counted(converted.rows, "row"),
-                    converted.has_integers ? "integer" : "float",
-                    counted(arguments.num_output_files, "file"), arguments.output_path,
-                    format_bytes(converted.bytes)));
-    for (const std::string& warning : converted.warnings) say("Warning", warning);
+    print_line("Wrote", fmt::format("{} with {} dense values to {} in {}, {}",
+                                    counted(converted.rows, "row"),
+                                    converted.has_integers ? "integer" : "float",
+                                    counted(arguments.num_output_files, "file"),
+                                    arguments.output_path, format_bytes(converted.bytes)));
+    for (const std::string& warning : converted.warnings) print_line("Warning", warning);
   });
 }
 
@@ -98,11 +94,13 @@ int prepare_criteo(const PrepareArguments& arguments) {
     const PreparedClicks prepared = prepare_clicks(preparation);
     progress.erase();
     for (const auto& [pattern, rows, bytes] : prepared.splits)
-      say("Wrote", fmt::format("{} to {}, {}", counted(rows, "row"), pattern, format_bytes(bytes)));
+      print_line("Wrote",
+                 fmt::format("{} to {}, {}", counted(rows, "row"), pattern, format_bytes(bytes)));
     const std::vector<std::int64_t>& sizes = prepared.vocabulary_sizes;
-    say("Keys", fmt::format("{} in all: {}", format_count(std::reduce(sizes.begin(), sizes.end())),
-                            fmt::join(sizes, " ")));
-    for (const std::string& warning : prepared.warnings) say("Warning", warning);
+    print_line("Keys",
+               fmt::format("{} in all: {}", format_count(std::reduce(sizes.begin(), sizes.end())),
+                           fmt::join(sizes, " ")));
+    for (const std::string& warning : prepared.warnings) print_line("Warning", warning);
   });
 }
 
@@ -113,7 +111,7 @@ int generate_criteo(const GenerateArguments& arguments) {
                      .rows = arguments.rows,
                      .seed = arguments.seed,
                      .threads = threads_of(arguments.writing)});
-    say("Wrote", fmt::format("{} to {}", counted(arguments.rows, "row"), arguments.file));
+    print_line("Wrote", fmt::format("{} to {}", counted(arguments.rows, "row"), arguments.file));
   });
 }
 

@@ -22,6 +22,10 @@ Failure current_failure() {
   }
 }
 
+void print_line(std::string_view label, std::string_view text) {
+  fmt::print("{}", labelled(label, text));
+}
+
 void print_error(std::string_view message) {
   fmt::print(stderr, "error: {}\n", printable(message));
 }

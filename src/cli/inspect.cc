@@ -4,8 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "cli/partition.h"
+#include "cli/graph_store.h"
+#include "core/json.h"
 #include "core/text.h"
+#include "graph/store.h"
 #include "report/console.h"
 #include "workload/dataset.h"
 
@@ -40,7 +42,7 @@ void print_json(const DatasetSummary& summary) {
                   {"schema", schema},
                   {"problems", summary.problems},
                   {"warnings", summary.warnings}};
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}\n", dump_json(json, 2));
 }
 
 std::string describe(const std::optional<Field>& field) {
@@ -108,7 +110,7 @@ void print_text(const DatasetSummary& summary) {
 }  // namespace
 
 int inspect(const InspectArguments& arguments) {
-  if (const auto& paths = arguments.data.patterns; paths.size() == 1 && is_graph_store(paths[0]))
+  if (const auto& paths = arguments.data.patterns; paths.size() == 1 && GraphStore::is_at(paths[0]))
     return inspect_graph_store(paths[0], arguments.json);
   const DatasetSummary summary = inspect_dataset(arguments.data.spec());
   if (arguments.json) {

@@ -6,7 +6,6 @@
 
 #include "partition/partition.h"
 
-// The commands on graph stores. Each returns its exit status, or throws.
 namespace stoker::cli {
 
 inline constexpr std::string_view kSyntheticDataset = "synthetic";
@@ -22,9 +21,5 @@ struct PartitionArguments {
   bool json = false;
 };
 int partition(const PartitionArguments& arguments);
-
-bool is_graph_store(const std::string& path);
-int inspect_graph_store(const std::string& path, bool json);
-int verify_graph_store(const std::string& path);
 
 }  // namespace stoker::cli

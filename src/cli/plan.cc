@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "core/error.h"
+#include "core/json.h"
 #include "core/text.h"
 #include "dlio/sizing.h"
 #include "graph/store.h"
@@ -15,13 +16,9 @@ namespace {
 using dlio::Sizing;
 using Json = nlohmann::ordered_json;
 
-void line(std::string_view label, std::string_view text) {
-  fmt::print("{}", labelled(label, text));
-}
-
 void print_host(const MemoryUse& host, std::int64_t ranks) {
-  line("Each host", fmt::format("up to about {} for {}: {}", format_bytes(host.pss),
-                                counted(ranks, "rank"), describe_owners(host)));
+  print_line("Each host", fmt::format("up to about {} for {}: {}", format_bytes(host.pss),
+                                      counted(ranks, "rank"), describe_owners(host)));
 }
 
 bool memory_binds(const Sizing& sizing) {
@@ -57,41 +54,42 @@ void print_json(const Sizing& sizing, std::int64_t ranks) {
                   {"memory_per_host", owners_json(sizing.memory_per_host)},
                   {"mlperf", mlperf},
                   {"warnings", sizing.warnings}};
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}\n", dump_json(json, 2));
 }
 
 void print_text(const Sizing& sizing, std::int64_t ranks) {
-  line("Workload", fmt::format("{}, on {}", sizing.origin, counted(ranks, "rank")));
+  print_line("Workload", fmt::format("{}, on {}", sizing.origin, counted(ranks, "rank")));
   if (sizing.files > 0) {
-    line("Steps",
-         fmt::format("{} per epoch{}", format_count(sizing.steps_per_epoch),
-                     sizing.evaluation_steps > 0
-                         ? fmt::format(", {} per evaluation", format_count(sizing.evaluation_steps))
-                         : ""));
-    line("Data set",
-         fmt::format("{}{} of samples in {}", sizing.is_dataset_exact ? "" : "about ",
-                     format_bytes(sizing.dataset_bytes), counted(sizing.files, "file")));
+    print_line("Steps", fmt::format("{} per epoch{}", format_count(sizing.steps_per_epoch),
+                                    sizing.evaluation_steps > 0
+                                        ? fmt::format(", {} per evaluation",
+                                                      format_count(sizing.evaluation_steps))
+                                        : ""));
+    print_line("Data set",
+               fmt::format("{}{} of samples in {}", sizing.is_dataset_exact ? "" : "about ",
+                           format_bytes(sizing.dataset_bytes), counted(sizing.files, "file")));
     const std::string by_memory =
         fmt::format("five times the hosts' memory of {}", format_bytes(sizing.total_memory));
     const std::string by_steps = "500 steps per epoch";
-    line("MLPerf", fmt::format("at least {}, for {} ({} would need {})",
-                               counted(least_files(sizing), "training file"),
-                               memory_binds(sizing) ? by_memory : by_steps,
-                               memory_binds(sizing) ? by_steps : by_memory,
-                               format_count(std::min(sizing.least_files_by_memory,
-                                                     sizing.least_files_by_steps))));
+    print_line("MLPerf", fmt::format("at least {}, for {} ({} would need {})",
+                                     counted(least_files(sizing), "training file"),
+                                     memory_binds(sizing) ? by_memory : by_steps,
+                                     memory_binds(sizing) ? by_steps : by_memory,
+                                     format_count(std::min(sizing.least_files_by_memory,
+                                                           sizing.least_files_by_steps))));
   }
-  if (sizing.parameters > 0) line("Parameters", format_count(sizing.parameters));
+  if (sizing.parameters > 0) print_line("Parameters", format_count(sizing.parameters));
   if (sizing.checkpoint_files > 0) {
-    line("Checkpoint", fmt::format("{} ({}) of tensors in {}; at most {} from one rank",
-                                   format_bytes(sizing.checkpoint_bytes),
-                                   counted(sizing.checkpoint_bytes, "byte"),
-                                   counted(sizing.checkpoint_files, "file"),
-                                   format_bytes(sizing.most_rank_checkpoint_bytes)));
+    print_line("Checkpoint", fmt::format("{} ({}) of tensors in {}; at most {} from one rank",
+                                         format_bytes(sizing.checkpoint_bytes),
+                                         counted(sizing.checkpoint_bytes, "byte"),
+                                         counted(sizing.checkpoint_files, "file"),
+                                         format_bytes(sizing.most_rank_checkpoint_bytes)));
   }
-  line("Memory", fmt::format("up to about {} on each rank", format_bytes(sizing.memory_per_rank)));
+  print_line("Memory",
+             fmt::format("up to about {} on each rank", format_bytes(sizing.memory_per_rank)));
   if (sizing.ranks_per_host > 1) print_host(sizing.memory_per_host, sizing.ranks_per_host);
-  for (const std::string& warning : sizing.warnings) line("Warning", warning);
+  for (const std::string& warning : sizing.warnings) print_line("Warning", warning);
 }
 
 }  // namespace
@@ -115,12 +113,12 @@ int plan_sage(const sage::Options& options, const PlanArguments& arguments) {
     fmt::print("{}\n", json.dump(2));
     return 0;
   }
-  line("Graph", fmt::format("{}; {}", sizing.graph, format_bytes(sizing.store_bytes)));
-  line("Steps", fmt::format("{} per epoch, on {}", format_count(sizing.steps_per_epoch),
-                            counted(arguments.ranks, "rank")));
-  line("Parameters", format_count(sizing.parameters));
-  line("Memory", fmt::format("up to about {} for each rank that a host adds",
-                             format_bytes(sizing.memory_per_rank)));
+  print_line("Graph", fmt::format("{}; {}", sizing.graph, format_bytes(sizing.store_bytes)));
+  print_line("Steps", fmt::format("{} per epoch, on {}", format_count(sizing.steps_per_epoch),
+                                  counted(arguments.ranks, "rank")));
+  print_line("Parameters", format_count(sizing.parameters));
+  print_line("Memory", fmt::format("up to about {} for each rank that a host adds",
+                                   format_bytes(sizing.memory_per_rank)));
   print_host(sizing.memory, sizing.ranks_per_host);
   return 0;
 }

@@ -6,8 +6,9 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/series.h"
 #include "cli/commands.h"
-#include "cli/partition.h"
+#include "cli/graph_store.h"
 #include "core/text.h"
+#include "graph/store.h"
 #include "report/console.h"
 #include "storage/path.h"
 #include "storage/storage.h"
@@ -41,7 +42,7 @@ int verify(const VerifyArguments& arguments) {
   const auto storage = open_storage(parse_storage_options(arguments.storage));
   int status = 0;
   for (const std::string& folder : arguments.folders) {
-    if (is_graph_store(folder)) {
+    if (GraphStore::is_at(folder)) {
       status = std::max(status, verify_graph_store(folder));
       continue;
     }

@@ -67,8 +67,7 @@ void Communicator::exchange_with(int /*peer*/, std::span<const std::span<const s
 std::unique_ptr<Channel> Communicator::open_channel() {
   throw ConfigError(
       "several hosts need an MPI that any thread may call (MPI_THREAD_MULTIPLE). Use one, or run "
-      "on "
-      "one host.");
+      "on one host.");
 }
 
 }  // namespace stoker

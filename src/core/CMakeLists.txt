@@ -1,7 +1,7 @@
 stoker_part(core
-  SOURCES account.cc batch.cc buffer_pool.cc cast.cc column_request.cc dtype.cc fetcher.cc
-          flight_limit.cc fork.cc hash.cc histogram.cc kernels.cc launcher.cc memory_room.cc
-          memory_use.cc meters.cc noise.cc pages.cc parse_json.cc plugin.cc process.cc
+  SOURCES account.cc batch.cc buffer_pool.cc cast.cc column_request.cc control_groups.cc dtype.cc
+          fetcher.cc flight_limit.cc fork.cc hash.cc histogram.cc json.cc kernels.cc launcher.cc memory_room.cc
+          memory_use.cc meters.cc noise.cc pages.cc plugin.cc process.cc
           process_tree.cc random.cc row_sink.cc text.cc threads.cc timeline.cc trace.cc units.cc
           worker_pool.cc
   LIBRARIES hwy::hwy PkgConfig::xxhash ${CMAKE_DL_LIBS}

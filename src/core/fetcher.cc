@@ -6,6 +6,8 @@
 #include <exception>
 #include <ranges>
 
+#include "core/stopwatch.h"
+
 namespace stoker {
 namespace {
 
@@ -14,8 +16,6 @@ constexpr Bytes kFreeGap = 512;             // no more than the headers of anoth
 constexpr std::int64_t kWantedPerGapByte = 16;
 
 constexpr int kMostPreparedAhead = 48;  // blocks
-
-Seconds steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 }  // namespace
 

@@ -63,10 +63,11 @@ std::optional<Launch> detect_launch(const Environment& environment) {
 
 int cores_of_rank() {
   const Cores available = cores();
-  // A launcher that narrows the affinity mask has shared out the cores already.
-  const int sharers =
-      available.allowed < available.online ? 1 : detect_launch().value_or(Launch{}).ranks_on_host;
-  return std::max(available.usable / sharers, 1);
+  const Launch launch = detect_launch().value_or(Launch{});
+  // A launcher that narrows the affinity mask has shared out the cores already. torchrun never
+  // does, so under it the mask is a container's or an allocation's.
+  const bool is_shared_out = available.allowed < available.online && launch.launcher != "torchrun";
+  return std::max(available.usable / (is_shared_out ? 1 : launch.ranks_on_host), 1);
 }
 
 }  // namespace stoker

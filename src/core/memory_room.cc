@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "core/control_groups.h"
+
 namespace stoker {
 namespace {
 
@@ -13,16 +15,14 @@ using std::filesystem::path;
 
 // Where a version of control groups keeps its figures.
 struct GroupFiles {
-  const char* mount;
   const char* limit;
   const char* usage;
   const char* active_cache;
   const char* inactive_cache;
 };
-constexpr GroupFiles kVersion1{"sys/fs/cgroup/memory", "memory.limit_in_bytes",
-                               "memory.usage_in_bytes", "total_active_file", "total_inactive_file"};
-constexpr GroupFiles kVersion2{"sys/fs/cgroup", "memory.max", "memory.current", "active_file",
-                               "inactive_file"};
+constexpr GroupFiles kVersion1{"memory.limit_in_bytes", "memory.usage_in_bytes",
+                               "total_active_file", "total_inactive_file"};
+constexpr GroupFiles kVersion2{"memory.max", "memory.current", "active_file", "inactive_file"};
 
 std::optional<Bytes> number_in(const path& file) {
   Bytes number = 0;
@@ -58,19 +58,9 @@ MemoryRoom read_memory_room(const path& root) {
   if (const auto available = number_after(root / "proc/meminfo", "MemAvailable:"))
     memory.available = *available * kKiB;
 
-  std::ifstream groups(root / "proc/self/cgroup");
-  std::string hierarchy;
-  std::string controllers;
-  for (std::string group; std::getline(groups, hierarchy, ':') &&
-                          std::getline(groups, controllers, ':') && std::getline(groups, group);) {
-    if (!controllers.empty() && controllers.find("memory") == std::string::npos) continue;
-    const GroupFiles& files = controllers.empty() ? kVersion2 : kVersion1;
-    // A container may see its own group at the top, under a path that does not exist.
-    path folder = root / files.mount;
-    narrow_to_group(memory, folder, files);
-    for (const path& name : path(group).relative_path())
-      narrow_to_group(memory, folder /= name, files);
-  }
+  each_control_group(root, "memory", [&](const path& folder, bool is_version_2) {
+    narrow_to_group(memory, folder, is_version_2 ? kVersion2 : kVersion1);
+  });
   return memory;
 }
 

@@ -12,7 +12,6 @@ namespace stoker {
 namespace {
 
 constexpr std::align_val_t kAlignment{64};
-constexpr Bytes kHugePage = 2 * kMiB;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE; kernels before 5.14 refuse it
 
 // Larger blocks are mapped directly, because malloc may keep freed memory and PSS would show it.

@@ -10,6 +10,8 @@
 #include <ctime>
 #include <fstream>
 
+#include "core/control_groups.h"
+
 namespace stoker {
 namespace {
 
@@ -27,16 +29,21 @@ Bytes process_rss() {
 }
 
 std::optional<int> quota_cores() {
-  std::int64_t quota = 0;  // stays 0 for "max"
-  std::int64_t period = 0;
-  if (std::ifstream unified("/sys/fs/cgroup/cpu.max"); unified) {
-    unified >> quota >> period;
-  } else {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>(divide_up(quota, period));
+  std::optional<int> least;
+  each_control_group("/", "cpu", [&](const std::filesystem::path& folder, bool is_version_2) {
+    std::int64_t quota = 0;  // stays 0 for "max"
+    std::int64_t period = 0;
+    if (is_version_2) {
+      std::ifstream(folder / "cpu.max") >> quota >> period;
+    } else {
+      std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(folder / "cpu.cfs_period_us") >> period;
+    }
+    if (quota <= 0 || period <= 0) return;
+    const auto allowed = static_cast<int>(divide_up(quota, period));
+    least = std::min(allowed, least.value_or(allowed));
+  });
+  return least;
 }
 
 }  // namespace

@@ -26,7 +26,6 @@ enum class RandomUse : std::uint8_t {
   kDuration = 6,
   kEmbedding = 7,
   kWeights = 8,
-  kClicks = 9,
   kPartition = 10,
   kNeighbors = 11,
   kSeeds = 12,
@@ -50,6 +49,9 @@ class Random {
   std::int64_t below(std::int64_t bound) {
     return static_cast<std::int64_t>((static_cast<__uint128_t>(next()) * bound) >> 64U);
   }
+
+  // In [0, 1).
+  double uniform() { return static_cast<double>(next() >> 11U) * 0x1p-53; }
 
   template <typename T>
   void shuffle(std::span<T> items) {

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "core/stopwatch.h"
+
 namespace stoker {
 namespace {
 
@@ -58,8 +60,6 @@ class ThreadNumber {
   Span::Role role_;
   std::int32_t number_ = 0;
 };
-
-Seconds steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 }  // namespace
 

@@ -13,6 +13,7 @@ using Seconds = std::chrono::duration<double>;
 inline constexpr Bytes kKiB = 1024;
 inline constexpr Bytes kMiB = 1024 * kKiB;
 inline constexpr Bytes kGiB = 1024 * kMiB;
+inline constexpr Bytes kHugePage = 2 * kMiB;
 // More than any storage holds, yet a few can be added without overflow.
 inline constexpr Bytes kMostBytes = kGiB * kGiB;
 

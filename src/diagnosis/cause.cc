@@ -8,11 +8,11 @@
 
 #include "core/text.h"
 #include "diagnosis/forecast.h"
+#include "report/shares.h"
 
 namespace stoker::diagnosis {
 namespace {
 
-constexpr double kWellFed = 0.9;
 constexpr double kClearGain = 1.25;
 constexpr double kNoisySpread = 1.2;
 constexpr double kSmallRequest = 128 * kKiB;
@@ -42,8 +42,6 @@ struct Shares {
   double saving = 0;
   double data = 0;
 };
-
-std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
 std::string bytes_per_second(double bytes) {
   return format_bytes(std::llround(bytes)) + " per second";

@@ -13,6 +13,7 @@
 
 #include "core/hash.h"
 #include "core/process.h"
+#include "core/stopwatch.h"
 #include "core/text.h"
 
 namespace stoker::diagnosis {
@@ -73,7 +74,7 @@ CoreMeter::CoreMeter(Communicator& job) : job_(job), weights_(CPU_SETSIZE) {
 Seconds CoreMeter::used_or_idle() const {
   const Seconds idle = idle_time(weights_);
   if (idle >= Seconds{}) return process_cpu_time() + idle;
-  return shares_[job_.rank()] * Seconds(std::chrono::steady_clock::now().time_since_epoch());
+  return shares_[job_.rank()] * steady_time();
 }
 
 void CoreMeter::start() {

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/json.h"
 #include "core/text.h"
 #include "report/console.h"
 
@@ -151,8 +152,7 @@ Section make_section(const Evidence& evidence, const Cause& cause, std::span<con
   }
   std::string text = describe(ceilings) + describe(advice, rate) + describe(needs);
   text += "\nOne of the runs of all together, with the wait for its first batch:\n";
-  return {.json = Json{{"diagnosis", all}}.dump(-1, ' ', false, Json::error_handler_t::replace),
-          .text = std::move(text)};
+  return {.json = dump_json(Json{{"diagnosis", all}}), .text = std::move(text)};
 }
 
 }  // namespace stoker::diagnosis

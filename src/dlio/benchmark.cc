@@ -4,6 +4,7 @@
 
 #include <fmt/ranges.h>
 
+#include "core/stopwatch.h"
 #include "core/text.h"
 #include "dlio/compose.h"
 #include "dlio/diagnose_training.h"
@@ -136,9 +137,9 @@ class Benchmark {
   std::string generate(Generator& generator) {
     log_warnings();
     log_->output("Starting data generation");
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     const Bytes bytes = generator.write(*log_);
-    const Seconds duration = std::chrono::steady_clock::now() - start;
+    const Seconds duration = watch.elapsed();
     log_->output("Generation done");
     return labelled(
         "Generated",

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "dlio/history.h"
 #include "dlio/model_state.h"
+#include "dlio/recorder.h"
 
 namespace stoker::dlio {
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/json.h"
 #include "dlio/host.h"
 #include "dlio/outputs.h"
 
@@ -10,9 +11,7 @@ namespace stoker::dlio {
 
 using Json = nlohmann::ordered_json;
 
-inline std::string dump(const Json& json) {
-  return json.dump(4, ' ', false, Json::error_handler_t::replace) + '\n';
-}
+inline std::string dump(const Json& json) { return dump_json(json, 4) + '\n'; }
 
 inline Json host_json(const std::string& name) {
   const auto table = [](const std::string& path) {

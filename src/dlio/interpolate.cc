@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/json.h"
 #include "core/process.h"
 
 namespace stoker::dlio {
@@ -30,8 +31,7 @@ class Expander {
 };
 
 std::string as_text(const Settings& value) {
-  return value.is_string() ? value.get<std::string>()
-                           : value.dump(-1, ' ', false, Settings::error_handler_t::replace);
+  return value.is_string() ? value.get<std::string>() : dump_json(value);
 }
 
 Settings Expander::resolve(std::string_view reference, int depth) {
@@ -66,6 +66,10 @@ Settings Expander::expand(const std::string& text, int depth) {
   const std::size_t open = text.find("${");
   const std::size_t close = text.find('}', open);
   if (close == std::string::npos) return text;
+  if (text.find("${", open + 2) < close) {
+    throw ConfigError(
+        fmt::format("\"{:.80}\" has a reference inside another. Write one of them out.", text));
+  }
   if (depth > kMostDepth || bytes_referred_ > kMostBytesReferred) {
     throw ConfigError(
         fmt::format("\"{:.80}\" refers to itself, or to too much. Write the value out.", text));

@@ -7,14 +7,13 @@
 #include <fmt/ranges.h>
 
 #include "core/error.h"
+#include "core/json.h"
 #include "core/text.h"
 
 namespace stoker::dlio {
 namespace {
 
-std::string shown(const Settings& value) {
-  return value.dump(-1, ' ', false, Settings::error_handler_t::replace);
-}
+std::string shown(const Settings& value) { return dump_json(value); }
 
 // Quoted numbers and booleans count too.
 Settings unquoted(const Settings& value) {

@@ -42,7 +42,7 @@ class Keys {
   double number(const std::string& key, double fallback, double least = 0, double most = kMost);
   std::string text(const std::string& key, std::string_view fallback);
   std::vector<std::int64_t> integers(const std::string& key, std::int64_t least);
-  // One of `choices`, in any letter case. YAML's off and no are the first of them.
+  // One of `choices`, in any letter case. If the first is off or none, YAML's no is that.
   std::string choice(const std::string& key, std::string_view fallback,
                      const std::vector<std::string>& choices);
 

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/json.h"
 #include "core/text.h"
 
 namespace stoker::dlio {
@@ -49,9 +50,8 @@ void set_setting(Settings& settings, std::string_view key, Settings value) {
   Settings* place = &settings;
   for (std::size_t first = 0; first <= key.size();) {
     if (!place->is_object() && !place->is_null()) {
-      throw ConfigError(fmt::format(
-          "{} cannot be set, because {} is {} and has no keys.", key, key.substr(0, first - 1),
-          place->dump(-1, ' ', false, Settings::error_handler_t::replace)));
+      throw ConfigError(fmt::format("{} cannot be set, because {} is {} and has no keys.", key,
+                                    key.substr(0, first - 1), dump_json(*place)));
     }
     const std::size_t dot = std::min(key.find('.', first), key.size());
     place = &(*place)[std::string(key.substr(first, dot - first))];

@@ -42,7 +42,9 @@ Bytes loader_bytes(const Workload& workload, const SplitSpec& split, std::int64_
                            ->account()
                            .ranks.front()
                            .budget;
-  return budget + (workload.reader.holds_files ? size_of(workload.data).train : 0);
+  if (!workload.reader.holds_files) return budget;
+  const DataSize size = size_of(workload.data);
+  return budget + (&split == &workload.data.train ? size.train : size.valid);
 }
 
 }  // namespace

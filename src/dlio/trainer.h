@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dlio/checkpointer.h"
+#include "dlio/recorder.h"
 
 namespace stoker::dlio {
 

@@ -35,8 +35,7 @@ Json form_of(const ClickData& data) {
           {"vocabulary sizes", data.vocabulary_sizes ? Json(*data.vocabulary_sizes) : Json()}};
 }
 
-void check_form(const ClickData& data, std::string_view flag, const Json& learned) {
-  const Json form = form_of(data);
+void check_form(const Json& form, std::string_view flag, const Json& learned) {
   for (const auto& [what, found] : form.items()) {
     const Json& expected = learned.at(what);
     if (found == expected || found.is_null() || expected.is_null()) continue;

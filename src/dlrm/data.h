@@ -18,7 +18,7 @@ void require_labels(const ClickData& data, std::string_view flag);
 
 // How the data's values are to be understood. A model suits only data of the form it has learned.
 Json form_of(const ClickData& data);
-void check_form(const ClickData& data, std::string_view flag, const Json& learned);
+void check_form(const Json& form, std::string_view flag, const Json& learned);
 
 // Global batches of `order`, whose rank and world size it sets.
 std::unique_ptr<Loader> make_click_loader(const ClickData& data, OrderOptions order,

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/launcher.h"
-#include "training/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace stoker::dlrm {
 namespace {

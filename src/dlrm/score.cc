@@ -7,6 +7,8 @@
 #include "dlrm/model.h"
 #include "dlrm/saved_tables.h"
 #include "report/console.h"
+#include "storage/folders.h"
+#include "storage/path.h"
 #include "training/binary_metrics.h"
 
 namespace stoker::dlrm {
@@ -23,7 +25,7 @@ void score(const ScoreOptions& options, Communicator& job) {
     saved = std::make_unique<SavedModel>(*storage, options.checkpoint, kModelName);
     spec = ModelSpec::of(saved->state().at("settings"));
     data = open_data(options.data, options.run, spec.max_vocab_size);
-    check_form(data, "--data", saved->state().at("data"));
+    check_form(form_of(data), "--data", saved->state().at("data"));
     loader = make_click_loader(data, {.batch_size = options.global_batch_size}, options.run, job);
     if (job.rank() != 0) return;
     prepare_folder_of(*storage, options.output);
@@ -61,6 +63,7 @@ void score(const ScoreOptions& options, Communicator& job) {
     out->finish();
     out->sync();
     out->publish();
+    sync_folder(std::filesystem::path(absolute_path(options.output)).parent_path());
     const BinaryMetrics::Summary summary = metrics.summary();
     fmt::print("{}",
                labelled("Scored", fmt::format("{} with {} to {}", counted(summary.rows, "row"),

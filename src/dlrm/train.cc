@@ -72,7 +72,7 @@ Inputs open_inputs(TrainOptions options, Communicator& job, const Hosts& hosts) 
     const ClickData test =
         open_data(options.test_file_pattern, options.run, inputs.spec.max_vocab_size);
     require_labels(test, "--test_file_pattern");
-    check_form(test, "--test_file_pattern", form_of(train));
+    check_form(form_of(test), "--test_file_pattern", form_of(train));
     inputs.test =
         make_click_loader(test, {.batch_size = options.global_batch_size}, options.run, job);
   };
@@ -217,6 +217,7 @@ class Training final : public Step {
     const CheckpointFigures figures = checkpoints_.time_load([&] {
       saved->check_settings(settings());
       const Bytes dense = saved->restore(model_.network(), *inputs_.train, history_);
+      check_form(Json::parse(inputs_.form), "--train_file_pattern", saved->state().at("data"));
       return dense + restore_tables(*saved, model_.tables());
     });
     history_.say(fmt::format("Resuming after step {}, from {}", history_.steps(), saved->folder()));

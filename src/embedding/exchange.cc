@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "comm/collective.h"
+#include "core/stopwatch.h"
 #include "core/trace.h"
 
 namespace stoker::embedding {
@@ -88,9 +89,9 @@ void Exchange::all_to_all(std::span<const std::span<const std::byte>> send,
     sent += rank == job_.rank() ? 0 : std::ssize(send[rank]);
   bytes_sent_ += sent;
   const Traced traced(Work::kExchange, sent);
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   job_.all_to_all(send, receive);
-  if (job_.size() > 1) time_ += std::chrono::steady_clock::now() - start;
+  if (job_.size() > 1) time_ += watch.elapsed();
 }
 
 }  // namespace stoker::embedding

@@ -12,8 +12,6 @@
 namespace stoker::embedding {
 namespace {
 
-constexpr Bytes kHugePage = 2 * kMiB;
-
 // A small fraction of what is held, since a block for each thread can be partly unused.
 Bytes next_block_size(Bytes held) {
   if (held < 16 * kHugePage) return std::max(round_up(held / 16, 4 * kKiB), 64 * kKiB);

@@ -7,7 +7,7 @@ stoker_part(formats
           criteo/preparation.cc criteo/recognition.cc criteo/row_block.cc
           criteo/shards.cc criteo/text_output.cc criteo/text_reader.cc criteo/text_survey.cc
           criteo/vocabulary.cc
-          csv/csv_format.cc csv/csv_lines.cc csv/csv_writer.cc csv/heading.cc
+          csv/csv_format.cc csv/csv_lines.cc csv/csv_writer.cc csv/first_line.cc csv/heading.cc
           hdf5/hdf5_format.cc hdf5/hdf5_writer.cc hdf5/library.cc
           image/class_folders.cc image/file_source.cc image/image_format.cc
           indexed/indexed_format.cc

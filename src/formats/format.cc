@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "formats/criteo/recognition.h"
 #include "formats/known_formats.h"
+#include "storage/path.h"
 
 namespace stoker {
 namespace {
@@ -32,7 +33,7 @@ const std::vector<Format>& all_formats() {
 }
 
 bool has_name_of(const Format& format, const FileInfo& file) {
-  std::string name = lower_case(std::string_view(file.path).substr(file.path.rfind('/') + 1));
+  std::string name = lower_case(last_name(file.path));
   for (const std::string_view suffix : {".gz", ".bz2", ".xz", ".zip"}) {
     if (format.has_records() && name.ends_with(suffix)) name.resize(name.size() - suffix.size());
   }

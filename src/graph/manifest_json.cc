@@ -9,7 +9,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 #include "core/hash.h"
-#include "core/parse_json.h"
+#include "core/json.h"
 #include "graph/store_layout.h"
 
 namespace stoker {
@@ -140,7 +140,7 @@ std::string encode_graph_manifest(const GraphManifest& manifest) {
             {"fingerprint", fmt::format("{:016x}", manifest.fingerprint)},
             {"order_crc32c", fmt::format("{:08x}", manifest.order_crc)}};
   for (const PartInfo& part : manifest.parts) json["parts"].push_back(encode_part(part));
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return dump_json(json, 1) + '\n';
 }
 
 GraphManifest decode_graph_manifest(std::string_view text, std::string_view place) {

@@ -9,7 +9,7 @@ namespace {
 double real(std::int64_t value) { return static_cast<double>(value); }
 
 double between(Random& random, double least, double most) {
-  return std::lerp(least, most, static_cast<double>(random.next() >> 11U) * 0x1p-53);
+  return std::lerp(least, most, random.uniform());
 }
 
 Axis cut_then_resized(Range crop, std::int64_t count) {

@@ -47,11 +47,14 @@ struct Loader::Running {
 };
 
 struct Loader::Shared {
-  Shared(std::shared_ptr<const Job> work, const Budget& memory, int thread_count)
+  Shared(std::shared_ptr<const Job> work, const Budget& memory, int thread_count,
+         const ReadObserver& on_read)
       : job(std::move(work)),
         budget(memory),
         threads(thread_count),
-        pool(std::make_shared<BufferPool>(budget.pool, budget.caller_allowance)) {}
+        pool(std::make_shared<BufferPool>(budget.pool, budget.caller_allowance)) {
+    meters.read.on_read = on_read;
+  }
   Shared(const Shared&) = delete;
   Shared& operator=(const Shared&) = delete;
   ~Shared() { pool->set_limit(0); }  // batches that the caller keeps keep the pool alive
@@ -149,8 +152,7 @@ Loader::Loader(std::shared_ptr<const Source> source, Transforms transforms,
   const int threads = thread_count(options.threads);
   shared_ = std::make_shared<Shared>(
       job_, plan_budget(*job_, options.memory, threads, options.prefetch, options.requests),
-      threads);
-  shared_->meters.read.on_read = options.on_read;
+      threads, options.on_read);
   std::ranges::move(warnings_about(*job_), std::back_inserter(warnings_));
 }
 
@@ -293,7 +295,7 @@ void Loader::restart_account() {
 
 const std::shared_ptr<Loader::Shared>& Loader::shared() {
   if (shared_->fork.forked()) {
-    auto own = std::make_shared<Shared>(job_, shared_->budget, shared_->threads);
+    auto own = std::make_shared<Shared>(job_, shared_->budget, shared_->threads, options_.on_read);
     own->position = shared_->position;
     own->is_position_unused = shared_->is_position_unused;
     never_destroy(std::move(shared_));

@@ -9,6 +9,7 @@
 
 #include "comm/collective.h"
 #include "core/process.h"
+#include "core/stopwatch.h"
 #include "net/payload.h"
 
 namespace stoker::net {
@@ -19,8 +20,6 @@ constexpr Bytes kCacheLine = 64;
 constexpr int kTrials = 5;
 constexpr std::string_view kDamageAdvice =
     "The network, the memory or the MPI library is faulty, so no figure is reported.";
-
-Seconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 // Whether both ends want to go on. It also tells each that the other has got this far.
 bool agree(Communicator& job, int peer, bool goes_on) {
@@ -34,7 +33,7 @@ bool agree(Communicator& job, int peer, bool goes_on) {
 // time returned is before any rank has left, so that one that starts late cannot flatter a rate.
 Seconds start_together(Communicator& job) {
   job.barrier();
-  const Seconds start = now();
+  const Seconds start = steady_time();
   job.barrier();
   return start;
 }
@@ -71,8 +70,8 @@ Windows run_windows(Communicator& job, const Role& role, const Messages& sent,
   do {
     job.exchange_with(role.peer, send, receive);
     ++done.count;
-  } while (agree(job, role.peer, now() - start < time));
-  done.seconds = now() - start;
+  } while (agree(job, role.peer, steady_time() - start < time));
+  done.seconds = steady_time() - start;
   return done;
 }
 
@@ -106,7 +105,8 @@ Streamed Meter::stream(std::span<const Pair> pairs, Bytes size, bool is_both_way
   const int window = choose_window(size, most, [&](int tried) {
     if (role.is_idle) return 0.0;
     agree(job_, role.peer, true);
-    const Windows warm = run_windows(job_, role, sent, received, tried, now(), options_.time / 16);
+    const Windows warm =
+        run_windows(job_, role, sent, received, tried, steady_time(), options_.time / 16);
     return static_cast<double>(warm.count * tried) / warm.seconds.count();
   });
   const auto arrivals = received.writable().first(received.bytes().empty() ? 0 : window);
@@ -141,13 +141,13 @@ Timing Meter::ping_pong(Pair pair, Bytes size) {
   Timing timing = repeat([&](std::int64_t trips) {
     if (role.is_idle) return Seconds{};
     agree(job_, role.peer, true);
-    const Seconds start = now();
+    const Seconds start = steady_time();
     for (std::int64_t trip = 0; trip < trips; ++trip) {
       if (role.is_first) job_.exchange_with(role.peer, ball.readable(), {});
       job_.exchange_with(role.peer, {}, ball.writable());
       if (!role.is_first) job_.exchange_with(role.peer, ball.readable(), {});
     }
-    return now() - start;
+    return steady_time() - start;
   });
   check([&] { check_message(ball.bytes(), role.peer, pair); });
   for (Seconds* trip : {&timing.median, &timing.least, &timing.most}) *trip /= 2;
@@ -243,7 +243,7 @@ Timing Meter::repeat_on_all(const std::function<void()>& call) {
   Timing timing = repeat([&](std::int64_t calls) {
     const Seconds start = start_together(job_);
     for (std::int64_t done = 0; done < calls; ++done) call();
-    return now() - start;
+    return steady_time() - start;
   });
   std::vector<int> ranks(job_.size());
   std::iota(ranks.begin(), ranks.end(), 0);

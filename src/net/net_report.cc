@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/json.h"
 #include "net/describe.h"
 #include "report/csv.h"
 
@@ -68,10 +69,6 @@ Json json_of(const Figures& figures, const Cluster& cluster) {
 }
 
 // A host's name need not be UTF-8.
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 }  // namespace
 
 Report make_net_report(const Measured& measured, const Cluster& cluster, const Options& options) {
@@ -89,7 +86,7 @@ Report make_net_report(const Measured& measured, const Cluster& cluster, const O
       {"budget_bytes", options.budget()},
       {"slow_below_bytes_per_second", options.slow_below * figures.survey.usual_rate}};
   report.sections.push_back(
-      {.json = dump(json), .text = describe_figures(figures, cluster, options)});
+      {.json = dump_json(json), .text = describe_figures(figures, cluster, options)});
   return report;
 }
 
@@ -120,7 +117,7 @@ std::string to_csv(const Figures& figures, const Cluster& cluster) {
     for (const Column& column : kColumns) {
       const Json::json_pointer pointer(column.pointer);
       const Json value = entry.contains(pointer) ? entry.at(pointer) : Json("");
-      cells.push_back(value.is_string() ? value.get<std::string>() : dump(value));
+      cells.push_back(value.is_string() ? value.get<std::string>() : dump_json(value));
     }
     csv += csv_line(cells);
   };

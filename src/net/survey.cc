@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "comm/collective.h"
+#include "core/stopwatch.h"
 #include "core/text.h"
 #include "net/meter.h"
 #include "net/slow.h"
@@ -182,14 +183,14 @@ void check_fit(const Cluster& cluster, const Options& options) {
 Measured measure_network(Communicator& job, const Cluster& cluster, const Options& options) {
   check_unanimous(job, options.fingerprint());
 
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   const Seconds start_cpu = process_cpu_time();
   Survey survey(job, cluster, options);
   Measured measured;
   measured.figures = survey.run();
   measured.figures.library = job.library();
 
-  RankFigures mine{.exchange = std::chrono::steady_clock::now() - start,
+  RankFigures mine{.exchange = watch.elapsed(),
                    .cpu = process_cpu_time() - start_cpu,
                    .peak_pss = survey.peak_pss(),
                    .optimized_build = is_optimized_build()};

@@ -1,5 +1,4 @@
 #include <metis.h>
-#include <unistd.h>
 
 #include <array>
 #include <limits>
@@ -9,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/memory_room.h"
 #include "partition/assign.h"
 
 namespace stoker {
@@ -32,9 +32,9 @@ void check_size(std::int64_t nodes, std::int64_t entries) {
     refuse(entries, fmt::format("and {} nodes, but METIS counts only to {}", format_count(nodes),
                                 format_count(kMost)));
   }
-  const Bytes installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const Bytes installed = read_memory_room().total;
   if (entries * kLeastBytesPerEntry > installed) {
-    refuse(entries, fmt::format("for which METIS needs more than this host's {} of memory",
+    refuse(entries, fmt::format("for which METIS needs more than the {} of this host or container",
                                 format_bytes(installed)));
   }
 }

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/stopwatch.h"
 #include "core/text.h"
 #include "partition/assign.h"
 #include "partition/imported_graph.h"
@@ -105,9 +106,9 @@ PartitionResult run_stages(const PartitionRequest& request, Bytes memory) {
   PartitionResult result;
   const auto stage = [&](std::string_view name, Seconds& duration, const auto& work) {
     if (request.announce) request.announce(name);
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     auto made = work();
-    duration = std::chrono::steady_clock::now() - start;
+    duration = watch.elapsed();
     return made;
   };
   const StoreFolder folder(request.output);

@@ -31,11 +31,9 @@ void validate(const SyntheticGraph& graph) {
           graph.train_fraction, "from 0 to 1");
 }
 
-double uniform(Random& random) { return static_cast<double>(random.next() >> 11U) * 0x1p-53; }
-
 // The cube gives degrees a power law with exponent 2.5.
 std::int64_t popular_rank(Random& random, std::int64_t nodes) {
-  const double draw = uniform(random);
+  const double draw = random.uniform();
   return std::min(static_cast<std::int64_t>(static_cast<double>(nodes) * draw * draw * draw),
                   nodes - 1);
 }
@@ -61,7 +59,7 @@ std::unique_ptr<Adjacency> make_edges(const SyntheticGraph& graph, std::int64_t 
   for (std::int64_t pairs = 0; pairs < graph.edges / 2;) {
     const std::int64_t one = popular_rank(random, graph.nodes);
     std::int64_t other = popular_rank(random, graph.nodes);
-    if (uniform(random) < kWithinClass) other += (one % graph.classes) - (other % graph.classes);
+    if (random.uniform() < kWithinClass) other += (one % graph.classes) - (other % graph.classes);
     if (other == one || other >= graph.nodes) continue;
     sorter->add(node_of_rank[one], node_of_rank[other]);
     sorter->add(node_of_rank[other], node_of_rank[one]);

@@ -10,8 +10,8 @@ add_custom_command(OUTPUT ${assets}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM)
 
 stoker_part(report
-  SOURCES console.cc csv.cc memory_text.cc progress.cc publish.cc report.cc report_json.cc
-          report_text.cc trace_file.cc verdict.cc
+  SOURCES caveats.cc console.cc csv.cc memory_text.cc progress.cc publish.cc report.cc
+          report_json.cc report_text.cc trace_file.cc verdict.cc
           page.cc saved_report.cc watch.cc ${assets}
   USES storage
   LIBRARIES nlohmann_json::nlohmann_json

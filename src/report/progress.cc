@@ -55,10 +55,13 @@ void ProgressLine::show(std::string_view label, std::string_view noun, std::int6
   is_drawn_ = true;
 
   constexpr std::int64_t kBarWidth = 20;
-  const Seconds left = Seconds(now - start_) * (total - done) / done;
-  put(terminal_, fmt::format("{}{} [{:{}}] {} {} of {}, {} left\r", kEraseLine, label,
+  const std::string left =
+      done == 0 ? ""
+                : fmt::format(", {} left",
+                              format_duration(Seconds(now - start_) * (total - done) / done));
+  put(terminal_, fmt::format("{}{} [{:{}}] {} {} of {}{}\r", kEraseLine, label,
                              std::string(scale(kBarWidth, done, total), '#'), kBarWidth, noun,
-                             format_count(done), format_count(total), format_duration(left)));
+                             format_count(done), format_count(total), left));
 }
 
 }  // namespace stoker

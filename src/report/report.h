@@ -12,7 +12,7 @@
 namespace stoker {
 
 struct Verdict {
-  std::string limit;  // "step", "storage", "decode", "exchange" or "checkpoint"
+  std::string limit;  // such as "step" or "storage"; docs/report.md lists them
   std::string text;
 };
 

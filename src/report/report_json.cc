@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/json.h"
 #include "report/memory_text.h"
 #include "report/report.h"
 
@@ -160,8 +161,7 @@ std::string to_json(const Report& report) {
             {"timeline", timeline_of(report)},
             {"by_rank", by_rank}};
   for (const Section& section : report.sections) json.update(Json::parse(section.json));
-  // A file's name need not be UTF-8.
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return dump_json(json, 2) + '\n';
 }
 
 }  // namespace stoker

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "core/parse_json.h"
+#include "core/json.h"
 #include "storage/path.h"
 
 namespace stoker {
@@ -80,9 +80,7 @@ void check(const Json& report, const std::string& path) {
   expect(kObjects, "object");
 }
 
-std::string as_utf8(const std::string& bytes) {
-  return Json::parse(Json(bytes).dump(-1, ' ', false, Json::error_handler_t::replace));
-}
+std::string as_utf8(const std::string& bytes) { return Json::parse(dump_json(Json(bytes))); }
 
 }  // namespace
 

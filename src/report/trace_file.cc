@@ -8,6 +8,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/json.h"
+
 namespace stoker {
 namespace {
 
@@ -26,7 +28,7 @@ std::string naming(std::string_view what, std::int64_t process, std::int64_t thr
                    const std::string& name) {
   const nlohmann::json event{
       {"ph", "M"}, {"name", what}, {"pid", process}, {"tid", thread}, {"args", {{"name", name}}}};
-  return event.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return dump_json(event);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/json.h"
 #include "core/text.h"
 #include "report/console.h"
 #include "report/report_text.h"
@@ -80,7 +81,7 @@ Section section_of(const WatchedFigures& watched, const Report& report) {
                                  format_bytes(own), format_bytes(tree.peak_pss() - own),
                                  processes_text(others), format_bytes(rss)));
   }
-  return {.json = json.dump(-1, ' ', false, Json::error_handler_t::replace), .text = text};
+  return {.json = dump_json(json), .text = text};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "core/stopwatch.h"
 #include "core/trace.h"
 
 namespace stoker {
@@ -12,7 +13,7 @@ namespace {
 
 class SteadyClock final : public Clock {
  public:
-  Seconds now() override { return std::chrono::steady_clock::now().time_since_epoch(); }
+  Seconds now() override { return steady_time(); }
   void sleep_until(Seconds time) override {
     // By default the kernel may wake a thread 50 us late, and every other rank would wait for it.
     [[maybe_unused]] thread_local const int status = prctl(PR_SET_TIMERSLACK, 1000UL);

@@ -1,6 +1,7 @@
 #include "sage/export_embeddings.h"
 
 #include "storage/folders.h"
+#include "storage/leftover.h"
 #include "storage/path.h"
 #include "streams/npy_header.h"
 
@@ -30,6 +31,7 @@ void export_embeddings(const Graph& graph, int layer, const FileSystem& storage,
   const auto ids = write("node_ids.npy", Table::kUserIds, DType::kInt64, {nodes});
   const auto embeddings =
       write("embeddings.npy", table, DType::kFloat32, {nodes, graph.row_bytes(table) / 4});
+  const Uninterrupted replacing;
   ids->publish();
   embeddings->publish();
   sync_folder(folder);

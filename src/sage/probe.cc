@@ -44,7 +44,7 @@ class Probe {
           {.first = std::span(examples.rows).subspan(first * width_, count * width_),
            .targets = IdSpan(examples.labels).subspan(first, count)},
           1 / static_cast<float>(count));
-      network_->gradients();
+      network_->gradients();  // update() applies what this has fetched from the device
       network_->update(step + 1);
     }
   }

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "comm/collective.h"
-#include "training/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace stoker::sage {
 

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/launcher.h"
+#include "core/stopwatch.h"
 #include "core/text.h"
 #include "partition/partition.h"
 #include "sage/export_embeddings.h"
@@ -11,7 +12,6 @@
 #include "storage/path.h"
 #include "storage/storage.h"
 #include "training/checkpoints.h"
-#include "training/stopwatch.h"
 
 namespace stoker::sage {
 namespace {

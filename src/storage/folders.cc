@@ -23,7 +23,8 @@ Bytes free_space(const std::string& folder) {
 void sync_folder(const std::string& folder) {
   if (is_in_bucket(folder)) return;
   const Descriptor directory(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (directory.get() >= 0) fsync(directory.get());
+  if (directory.get() < 0 || fsync(directory.get()) == 0) return;
+  if (errno == EIO || errno == ENOSPC || errno == EDQUOT) throw_system_error(folder, "sync");
 }
 
 void sync_file_system(const std::string& folder) {

@@ -29,4 +29,11 @@ std::string shown_path(const std::string& path);
 
 std::string join_path(std::string_view folder, std::string_view name);
 
+// What follows the last slash, and what precedes it. Both are views of `path`, and all of it if it
+// has no slash.
+inline std::string_view last_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+inline std::string_view parent_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
+
 }  // namespace stoker

@@ -122,11 +122,8 @@ class CnnSubject final : public Subject {
   [[nodiscard]] Outcome read(const Settings& settings, const std::string& folder) const override {
     const Json report = read_json(join_path(folder, "report.json"));
     const Training training = Training::of(settings);
-    if (report.at("ranks") != training.num_gpus) {
-      return {.status = Status::kFailed,
-              .error = fmt::format("the launcher started {} of its {}. Correct --launcher.",
-                                   report.at("ranks").dump(), counted(training.num_gpus, "rank"))};
-    }
+    if (const auto failed = failure_of_ranks(report, std::to_string(training.num_gpus)))
+      return *failed;
     const Json& figures = report.at("cnn");
     Outcome outcome = outcome_of_report(report);
     figures.at("device").get_to(outcome.device);

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "core/parse_json.h"
+#include "core/json.h"
+#include "core/text.h"
 #include "storage/local.h"
 
 namespace stoker::sweep {
@@ -31,13 +32,18 @@ Json read_json(const std::string& path) {
   return parse_json<Json>(read_file(*storage, stat_file(*storage, path)));
 }
 
-// What a failed job has printed need not be UTF-8.
-std::string text_of(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
+std::string text_of(const Json& json) { return dump_json(json, 2) + '\n'; }
 
 void publish_json(const std::string& path, const Json& json) {
   publish_file(*local_file_system(), path, text_of(json));
+}
+
+std::optional<Outcome> failure_of_ranks(const Json& report, std::string_view wanted) {
+  if (report.at("ranks") == parse_integer(wanted).value_or(0)) return std::nullopt;
+  return Outcome{
+      .status = Status::kFailed,
+      .error = fmt::format("the launcher started {} of its {} ranks. Correct --launcher.",
+                           report.at("ranks").dump(), wanted)};
 }
 
 void check_format(const Json& json, int format, const std::string& path) {

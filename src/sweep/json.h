@@ -27,4 +27,7 @@ Outcome outcome_of_report(const Json& report);
 
 Outcome outcome_of(const Json& json);  // as to_json() gave it
 
+// Nothing if as many ranks ran as were `wanted`.
+std::optional<Outcome> failure_of_ranks(const Json& report, std::string_view wanted);
+
 }  // namespace stoker::sweep

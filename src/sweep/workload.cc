@@ -81,9 +81,9 @@ class WorkloadSubject final : public Subject {
   }
 
   // The rate and the utilisation are DLIO's, which MLPerf Storage scores.
-  [[nodiscard]] Outcome read(const Settings& /*settings*/,
-                             const std::string& folder) const override {
+  [[nodiscard]] Outcome read(const Settings& settings, const std::string& folder) const override {
     const Json report = read_json(join_path(folder, "report.json"));
+    if (const auto failed = failure_of_ranks(report, value_of(settings, kRanksKey))) return *failed;
     const Json summary = read_json(join_path(folder, "summary.json"));
     const Json& metric = summary.at("metric");
     Outcome outcome = outcome_of_report(report);

@@ -8,7 +8,8 @@
 
 #include "checkpoint/npz_file.h"
 #include "checkpoint/series.h"
-#include "core/parse_json.h"
+#include "core/json.h"
+#include "core/stopwatch.h"
 #include "storage/path.h"
 #include "streams/crc.h"
 
@@ -162,13 +163,13 @@ std::optional<diagnosis::Saving> Checkpoints::to_diagnose(
 }
 
 CheckpointFigures Checkpoints::time_load(const std::function<Bytes()>& restore) const {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   const Bytes device_bytes_before = thread_device_bytes();
   ReadBytes mine;
   together(job_, [&] { mine.all = restore(); });
   mine.from_device = thread_device_bytes() - device_bytes_before;
 
-  CheckpointFigures figures{.duration = std::chrono::steady_clock::now() - start};
+  CheckpointFigures figures{.duration = watch.elapsed()};
   for (const ReadBytes& rank : gather_values(job_, mine)) {
     figures.bytes += rank.all;
     figures.device_bytes += rank.from_device;

@@ -25,7 +25,7 @@ class Select final : public Transform {
         throw ConfigError(fmt::format("there is no column \"{}\". {}", request.source,
                                       suggest(request.source, names)));
       }
-      if (request.shape || request.is_variable() || request.fill) {
+      if (request.shape || request.is_variable() || request.fill || request.image) {
         throw ConfigError(fmt::format(
             "column \"{}\" can be given only a name and a dtype. Drop its other settings.",
             request.source));
@@ -75,36 +75,11 @@ class Select final : public Transform {
   std::vector<std::ptrdiff_t> sources_;
 };
 
-class Zeros final : public Transform {
- public:
-  explicit Zeros(std::string name) : name_(std::move(name)) {}
-
-  Bytes describe(Schema& schema) const override {
-    schema.insert(schema.begin(),
-                  {.name = name_, .dtype = DType::kFloat32, .row_bytes = sizeof(float)});
-    return schema.front().row_bytes;
-  }
-
-  void apply(Batch& batch, const TransformContext& context) const override {
-    BufferPool& pool = context.pool;
-    Column zeros{Tensor::allocate(pool, DType::kFloat32, {batch.rows})};
-    std::ranges::fill(zeros.values.as<float>(), 0.0F);
-    batch.columns.insert(batch.columns.begin(), std::move(zeros));
-  }
-
- private:
-  std::string name_;
-};
-
 }  // namespace
 
 std::shared_ptr<const Transform> make_select(const Schema& schema,
                                              const ColumnSelection& selection) {
   return std::make_shared<Select>(schema, selection);
-}
-
-std::shared_ptr<const Transform> make_zeros(std::string name) {
-  return std::make_shared<Zeros>(std::move(name));
 }
 
 }  // namespace stoker

@@ -13,7 +13,4 @@ namespace stoker {
 std::shared_ptr<const Transform> make_select(const Schema& schema,
                                              const ColumnSelection& selection);
 
-// Puts a column of float32 zeros before the others.
-std::shared_ptr<const Transform> make_zeros(std::string name);
-
 }  // namespace stoker

@@ -12,6 +12,7 @@
 #include "transforms/fold.h"
 #include "transforms/logarithm.h"
 #include "transforms/select.h"
+#include "transforms/zeros.h"
 
 namespace stoker {
 namespace {

@@ -84,7 +84,8 @@ DatasetSummary inspect_dataset(const DatasetSpec& dataset) {
                      {.settings = dataset.settings, .cache = cache, .keep_going = true}));
   }
   return parquet_format::summarize(parquet_format::build_manifest(
-      file_system, std::move(data.found), {.cache = cache, .keep_going = true}));
+      file_system, std::move(data.found),
+      {.cache = cache, .check_crc = dataset.settings.check_crc, .keep_going = true}));
 }
 
 }  // namespace stoker

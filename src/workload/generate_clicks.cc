@@ -55,8 +55,6 @@ constexpr double kBaseLogOdds = -1.5;
 
 constexpr std::size_t kMostLineBytes = 512;
 
-double unit(std::uint64_t bits) { return static_cast<double>(bits >> 11U) * 0x1p-53; }
-
 // Nearly normal, and bounded: the sum of four uniform numbers.
 double bell(std::uint64_t bits) {
   double sum = 0;
@@ -76,7 +74,7 @@ void append_line(Random random, std::string& text) {
   for (int i = 0; i < criteo::kDense; ++i) {
     const DenseColumn& column = kDenseColumns[i];
     *next++ = '\t';
-    if (unit(random.next()) < column.missing) continue;
+    if (random.uniform() < column.missing) continue;
     const double draw = bell(random.next());
     const auto count = static_cast<int>(std::exp(column.log_mean + (column.log_spread * draw)));
     next = std::to_chars(next, line.end(), count - (i == kSignedColumn ? 1 : 0)).ptr;
@@ -85,15 +83,15 @@ void append_line(Random random, std::string& text) {
   for (std::uint64_t i = 0; i < criteo::kKeys; ++i) {
     const KeyColumn& column = kKeyColumns[i];
     *next++ = '\t';
-    if (unit(random.next()) < column.missing) continue;
+    if (random.uniform() < column.missing) continue;
     // A rank that is uniform in its logarithm has a probability of about 1 / rank.
-    const auto rank = static_cast<std::uint64_t>(std::pow(column.keys + 1, unit(random.next())));
+    const auto rank = static_cast<std::uint64_t>(std::pow(column.keys + 1, random.uniform()));
     const std::uint64_t identity = mix_bits((i << 32U) + rank);
     next = write_hash(next, static_cast<std::uint32_t>(identity));
     log_odds +=
         (column.keys < kFewKeys ? kWeightAmongFew : kWeightAmongMany) * bell(mix_bits(identity));
   }
-  line.front() = unit(random.next()) * (1 + std::exp(-log_odds)) < 1 ? '1' : '0';
+  line.front() = random.uniform() * (1 + std::exp(-log_odds)) < 1 ? '1' : '0';
   *next++ = '\n';
   text.append(line.data(), next);
 }

@@ -215,7 +215,7 @@ class Preparer {
                    criteo::Shards::StagedFiles* held_back) {
     std::vector<std::string> paths;
     for (const std::string& name : input.names) paths.push_back(join_path(folder_, name));
-    file_system_->prepare_folder(paths.front().substr(0, paths.front().rfind('/')));
+    prepare_folder_of(*file_system_, paths.front());
     OutputForm form = options_.form;
     form.has_labels = input.data.has_labels;
     const std::int64_t rows = input.data.source->rows();

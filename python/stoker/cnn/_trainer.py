@@ -55,7 +55,8 @@ class Trainer:
         self._optimizer = torch.optim.SGD(
             network.parameters(), lr=0.01, momentum=0.9, weight_decay=1e-4
         )
-        self._scaler = torch.amp.GradScaler(enabled=options.use_fp16 and device.type == "cuda")
+        amp = torch.amp if hasattr(torch.amp, "GradScaler") else torch.cuda.amp  # before 2.3
+        self._scaler = amp.GradScaler(enabled=options.use_fp16 and device.type == "cuda")
         self._mean, self._deviation = torch.tensor([_MEAN, _DEVIATION], device=device)
 
     def step(self, batch: Batch) -> float:

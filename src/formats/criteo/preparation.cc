@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "core/parse_json.h"
+#include "core/json.h"
 #include "formats/criteo/encoding.h"
 #include "storage/path.h"
 
@@ -16,8 +16,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
-
-std::string parent_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
 
 }  // namespace
 
@@ -49,7 +47,7 @@ std::optional<Preparation> Preparation::of(const FileSystem& file_system,
                                            std::span<const FileInfo> files) {
   std::string folder = files.front().path;
   for (int level = 0; level < 2; ++level) {
-    folder = parent_of(folder);
+    folder.resize(parent_of(folder).size());
     if (folder.empty() || folder.ends_with('/')) break;  // above the root, or above a bucket
     std::optional<Preparation> found;
     try {

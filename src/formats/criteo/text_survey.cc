@@ -98,7 +98,8 @@ FileLayout survey_text(const RecordFile& file) {
   layout.arrays = stored_arrays(rows, notes.dialect.columns.has_label());
   notes.store(layout);
   if (starts_like_labels(notes, rows)) {
-    layout.warning = fmt::format(
+    if (!layout.warning.empty()) layout.warning += ' ';
+    layout.warning += fmt::format(
         "{} has {} fields, so it is read as having no labels. But its first field is only 0 or 1: "
         "check that no column is missing.",
         file.info.path, kValues - 1);

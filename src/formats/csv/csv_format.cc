@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "formats/csv/csv_lines.h"
 #include "formats/csv/csv_writer.h"
+#include "formats/csv/first_line.h"
 #include "formats/csv/heading.h"
 #include "formats/csv/text_fields.h"
 #include "formats/known_formats.h"
@@ -16,7 +17,7 @@
 namespace stoker {
 namespace {
 
-using csv::Fields;
+using csv::in_quotes;
 using csv::Lines;
 
 template <typename T>
@@ -31,76 +32,8 @@ bool append_number(std::string_view text, std::string& values) {
   return value.has_value();
 }
 
-std::string in_quotes(std::string_view field) { return fmt::format("\"{}\"", field.substr(0, 40)); }
-
-// What the first line says of the rest.
-struct Heading {
-  char separator = ',';
-  std::int64_t fields = 0;
-  std::vector<std::string> names;  // none if the lines are vectors
-  bool is_data = false;            // the first line is no header
-  bool has_index = false;          // as pandas writes an array: ",0,1,2", then numbered lines
-  bool ends_empty = false;         // its last field is, as after a separator that ends every line
-};
-
-// Text keeps its blanks, unless they separate the fields. Returns how many there are.
-template <typename Visit>
-std::int64_t visit_fields(std::string_view line, char separator, const Visit& visit) {
-  if (separator == kBlanks) return each_field(line, separator, visit);
-  std::int64_t count = 0;
-  for (Fields fields(line, separator); const auto field = fields.next();) visit(count++, *field);
-  return count;
-}
-
-// Blanks only between numbers, as numpy's savetxt puts them.
-char separator_of(std::string_view line) {
-  const char guess = csv::guess_separator(line);
-  if (line.find(guess) != std::string_view::npos) return guess;
-  bool has_text = false;
-  const std::int64_t words = each_field(line, kBlanks, [&](std::int64_t, std::string_view word) {
-    has_text = has_text || !parse_field<double>(word);
-  });
-  return words > 1 && !has_text ? kBlanks : guess;
-}
-
-Heading read_heading(std::string_view line, char separator, std::string_view place) {
-  constexpr std::int64_t kMostNames = 65536;
-  Heading heading{.separator = separator, .has_index = true};
-  bool has_name = false;
-  heading.fields = visit_fields(line, separator, [&](std::int64_t index, std::string_view field) {
-    has_name = has_name || csv::is_name(trim(field));
-    heading.ends_empty = index > 0 && trim(field).empty();
-    heading.has_index =
-        heading.has_index && (index == 0 ? field.empty() : parse_integer(field) == index - 1);
-  });
-  heading.is_data = !has_name && !heading.has_index;
-  if (!has_name) return heading;
-  if (heading.fields > kMostNames) {
-    throw DataError(fmt::format(
-        "{}: it names {}, but the most is {}. Without a header, each line is read as one vector.",
-        place, counted(heading.fields, "column"), format_count(kMostNames)));
-  }
-  visit_fields(line, separator, [&](std::int64_t index, std::string_view field) {
-    heading.names.emplace_back(trim(field));
-    if (heading.names.back().empty()) heading.names.back() = fmt::format("column_{}", index);
-  });
-  return heading;
-}
-
-// Why a header may rather be a row: it has numbers, other than a run such as 0, 1, 2 or of years.
-std::string doubt_of(std::span<const std::string> names) {
-  std::vector<double> numbers;
-  for (const std::string& name : names) {
-    if (const auto number = parse_field<double>(name)) numbers.push_back(*number);
-  }
-  const auto breaks_run = [](double one, double next) { return next != one + 1; };
-  if (numbers.size() == 1 ? numbers.front() == 0
-                          : std::ranges::adjacent_find(numbers, breaks_run) == numbers.end())
-    return "";
-  return fmt::format(
-      "its first line has numbers, but is taken as a header because of {}. If it is a row, add a "
-      "header or correct it.",
-      in_quotes(*std::ranges::find_if(names, csv::is_name)));
+bool is_long_integer(std::string_view text) {
+  return text.size() >= 19 && text.find_first_not_of("0123456789", 1) == std::string_view::npos;
 }
 
 // A column's type, from its fields so far.
@@ -116,6 +49,8 @@ struct Guess {
     fits_bytes = false;
     if (parse_number<std::int64_t>(field)) return;
     dtype = DType::kFloat64;
+    if (first_rounded.empty() && is_long_integer(trim(field)))
+      first_rounded = fmt::format("row {} has {}", row, in_quotes(field));
     if (parse_number<double>(field)) return;
     if (!is_text()) first_text = fmt::format("row {} has {}", row, in_quotes(field));
     if (field.find_first_not_of("0123456789,. +-") != std::string_view::npos ||
@@ -146,6 +81,7 @@ struct Guess {
   std::int64_t values = 0;
   std::int64_t words = 0;
   std::string first_text;
+  std::string first_rounded;  // an integer beyond int64
 };
 
 class CsvReader final : public RecordReader {
@@ -156,9 +92,9 @@ class CsvReader final : public RecordReader {
       first_line_ = lines_.next();
     } while (first_line_ && lines_.number() <= title_.lines);
     if (first_line_) {
-      heading_ = read_heading(*first_line_,
-                              title_.separator ? *title_.separator : separator_of(*first_line_),
-                              lines_.place());
+      heading_ = csv::read_heading(
+          *first_line_, title_.separator ? *title_.separator : csv::separator_of(*first_line_),
+          lines_.place());
     }
     if (!heading_.is_data) first_line_.reset();
   }
@@ -177,9 +113,17 @@ class CsvReader final : public RecordReader {
     }
     FileLayout layout{.reader_bytes =
                           file_.stream_bytes(3 * longest) + lines_.stream().decoder_bytes()};
-    const std::string doubt = doubt_of(heading_.names);
-    if (!doubt.empty() || !title_.warning.empty())
-      layout.warning = file_.info.path + ": " + (doubt.empty() ? title_.warning : doubt);
+    const std::string doubt = csv::doubt_of(heading_.names);
+    std::vector<std::string> findings{title_.warning, doubt};
+    const auto rounded = std::ranges::find_if(guesses, [](const Guess& guess) {
+      return !guess.first_rounded.empty() && !guess.is_text();
+    });
+    if (rounded != guesses.end()) {
+      findings.push_back(rounded->first_rounded +
+                         ", which is beyond int64, so its column is rounded to float64. Parquet "
+                         "keeps uint64 exact.");
+    }
+    std::string taken_as_text;
     if (!is_vectors() && heading_.ends_empty && guesses.back().values == 0) guesses.pop_back();
     if (is_vectors()) {
       const DType dtype =
@@ -199,11 +143,16 @@ class CsvReader final : public RecordReader {
       }
       layout.arrays.push_back(guesses[i].to_array(name, row_));
       if (guesses[i].is_text() && guesses[i].resembles_numbers()) {
-        layout.warning = fmt::format(
-            "{}: column {} is read as text, because {}. If it should hold numbers, correct the "
-            "file.",
-            file_.info.path, in_quotes(name), guesses[i].first_text);
+        taken_as_text = fmt::format(
+            "column {} is read as text, because {}. If it should hold numbers, correct the file.",
+            in_quotes(name), guesses[i].first_text);
       }
+    }
+    findings.push_back(taken_as_text);
+    for (const std::string& finding : findings) {
+      if (finding.empty()) continue;
+      layout.warning +=
+          fmt::format("{}{}: {}", layout.warning.empty() ? "" : " ", file_.info.path, finding);
     }
     return layout;
   }
@@ -251,8 +200,8 @@ class CsvReader final : public RecordReader {
   template <typename Visit>
   void each_field(std::string_view line, const Visit& visit) const {
     const std::int64_t end = heading_.fields - (is_vectors() && heading_.ends_empty ? 1 : 0);
-    const std::int64_t count =
-        visit_fields(line, heading_.separator, [&](std::int64_t index, std::string_view field) {
+    const std::int64_t count = csv::visit_fields(
+        line, heading_.separator, [&](std::int64_t index, std::string_view field) {
           if (index < end) {
             if (index > 0 || !heading_.has_index) visit(index, field);
           } else if (index < heading_.fields && !trim(field).empty()) {
@@ -311,7 +260,7 @@ class CsvReader final : public RecordReader {
   Lines lines_;
   csv::Title title_;
   std::optional<std::string_view> first_line_;  // while it waits to be read as data
-  Heading heading_;
+  csv::Heading heading_;
   std::int64_t row_ = 0;
   std::string values_;
 };

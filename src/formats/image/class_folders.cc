@@ -13,9 +13,6 @@ namespace {
 
 using Roots = std::set<std::string, std::less<>>;
 
-std::string_view parent_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
-std::string_view name_of_path(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 // What looks like a wildcard may be part of a name, so a pattern gives both readings.
 Roots roots_of(std::span<const std::string> patterns) {
   Roots roots;
@@ -52,7 +49,7 @@ ClassFolders find_classes(std::span<const std::string> patterns,
   for (const std::string_view path : paths) {
     const std::string_view folder = folder_below(roots, path);
     (folder.empty() ? loose : nested) = path;
-    class_of.push_back(name_of_path(folder.empty() ? parent_of(path) : folder));
+    class_of.push_back(last_name(folder.empty() ? parent_of(path) : folder));
   }
   if (!nested.empty() && !loose.empty()) {
     return {.problem =

@@ -214,7 +214,7 @@ Bytes first_page_bytes(const ReadableFile& file, const ChunkInfo& chunk,
   ChunkInfo as_stored = chunk;
   as_stored.codec = parquet::Compression::UNCOMPRESSED;
   const ChunkPages source(file, as_stored, column, *pool);
-  const auto pages = source.open(true);
+  const auto pages = source.open(false);
   while (const auto page = pages->NextPage()) {
     if (page->type() != parquet::PageType::DICTIONARY_PAGE) return page->size();
   }

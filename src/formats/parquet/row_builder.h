@@ -6,8 +6,7 @@
 
 namespace stoker::parquet_format {
 
-// Collects rows entry by entry, holds them to the layout, and passes them on. It is the one place
-// that judges a row, so every DataError that names one comes from here.
+// Collects rows entry by entry, holds them to the layout, and passes them on.
 class RowBuilder {
  public:
   RowBuilder(const Chunk& chunk, BufferPool& pool);

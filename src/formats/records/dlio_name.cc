@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "storage/path.h"
 
 namespace stoker {
 
@@ -17,7 +18,7 @@ std::string DlioName::text() const {
 std::optional<DlioName> parse_dlio_name(std::string_view path) {
   constexpr auto kNone = std::string_view::npos;
   constexpr std::string_view kOf = "_of_";
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = last_name(path);
   const std::size_t of = name.rfind(kOf);
   if (of == kNone || of == 0) return std::nullopt;
   const std::size_t mark = name.rfind('_', of - 1);

@@ -86,8 +86,11 @@ std::shared_ptr<const RecordManifest> survey_files(std::shared_ptr<const FileSys
                           .patterns = data.found.patterns,
                           .warnings = std::move(data.found.warnings)};
   const bool is_remote = data.found.has_remote();
-  const auto turn = options.cache && is_remote ? options.cache->take_turn(key, poll) : nullptr;
-  const std::string cached = options.cache ? options.cache->load(key).value_or("") : "";
+  // An entry would not notice that only a file's index has changed.
+  const std::optional<CacheFolder> cache =
+      data.format->sidecars.empty() ? options.cache : std::nullopt;
+  const auto turn = cache && is_remote ? cache->take_turn(key, poll) : nullptr;
+  const std::string cached = cache ? cache->load(key).value_or("") : "";
   const auto layouts = index_cache(bytes_of(cached));
 
   std::vector<FileInfo>& files = data.found.files;
@@ -131,7 +134,7 @@ std::shared_ptr<const RecordManifest> survey_files(std::shared_ptr<const FileSys
       manifest.unreadable.push_back(std::move(failures[i]));
     }
   }
-  if (options.cache && has_news) store_cache(*options.cache, key, manifest);
+  if (cache && has_news) store_cache(*cache, key, manifest);
   if (manifest.format->reconcile != nullptr) manifest.format->reconcile(manifest);
   return std::make_shared<const RecordManifest>(std::move(manifest));
 }

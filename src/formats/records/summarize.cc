@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "core/error.h"
 #include "formats/records/record_columns.h"
@@ -12,10 +13,12 @@ DatasetSummary summarize(const std::shared_ptr<const RecordManifest>& manifest) 
                          .unreadable_files = std::ssize(manifest->unreadable),
                          .problems = manifest->unreadable,
                          .warnings = manifest->warnings};
+  std::set<std::string> loaded;  // unless columns are named
   for (const auto& [file, layout] : manifest->entries) {
     std::int64_t rows = 0;
     for (const StoredArray& array : layout.arrays) {
       rows = std::max(rows, array.rows);
+      if (array.is_default) loaded.insert(array.name);
       auto column = std::ranges::find(summary.columns, array.name, &ColumnSummary::name);
       if (column == summary.columns.end())
         column = summary.columns.insert(column, {.name = array.name, .type = describe(array)});
@@ -32,8 +35,10 @@ DatasetSummary summarize(const std::shared_ptr<const RecordManifest>& manifest) 
       std::vector<std::string> repeated_warnings;
       return open_source(manifest, selection, repeated_warnings);
     } catch (const Error& error) {
-      if (std::ranges::count(summary.problems, error.what()) == 0)
-        summary.problems.emplace_back(error.what());
+      const bool is_problem =
+          !selection.columns || loaded.contains(selection.columns->front().name);
+      std::vector<std::string>& said = is_problem ? summary.problems : summary.warnings;
+      if (std::ranges::count(said, error.what()) == 0) said.emplace_back(error.what());
       return nullptr;
     }
   };

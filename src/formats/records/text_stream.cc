@@ -37,6 +37,7 @@ TextStream::TextStream(const RecordFile& file, Bytes offset)
   };
   const ByteView start = stream_.peek(kSignatureBytes);
   if (const auto codec = codec_of(start)) {
+    if (codec == Codec::kXz) decoder_bytes_ = kMostDecompressorBytes;
     read_through(decompress(*codec, std::move(stream_), file.growth()));
   } else if (text_of(start).starts_with(zip::kLocalHeader)) {
     const ZipReader& zip = zip_.emplace(*readable_, file.info);

@@ -27,6 +27,7 @@ RecordStream::RecordStream(const RecordFile& file, Mark start)
   if (const auto codec = codec_of(first)) {
     stream_ = file.stream(decompress(*codec, std::move(stream_), file.growth()));
     is_compressed_ = true;
+    if (codec != Codec::kGzip) decoder_bytes_ = kMostDecompressorBytes;
   }
 }
 

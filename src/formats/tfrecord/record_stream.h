@@ -20,6 +20,7 @@ class RecordStream {
   RecordStream(const RecordFile& file, Mark start);
 
   [[nodiscard]] Mark mark() const { return {.row = row_, .offset = stream_.position()}; }
+  [[nodiscard]] Bytes decoder_bytes() const { return decoder_bytes_; }
   [[nodiscard]] bool is_compressed() const { return is_compressed_; }
   [[nodiscard]] std::string place(std::int64_t row) const;
 
@@ -53,6 +54,7 @@ class RecordStream {
   bool is_compressed_ = false;
   std::int64_t row_;
   std::uint32_t crc_ = 0;  // of a large record so far
+  Bytes decoder_bytes_ = 0;
   Bytes last_length_ = kMostRecordBytes;
 };
 

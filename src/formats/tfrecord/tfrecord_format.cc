@@ -90,8 +90,9 @@ FileLayout survey(const RecordFile& file) {
                        : divide_up(scale(array.mean_values, end.offset, sampled.offset), end.row);
   }
   std::ranges::sort(layout.arrays, {}, &StoredArray::name);  // a map has no order of its own
-  layout.reader_bytes = file.stream_bytes(largest + kFrameBytes) +
-                        (records.is_compressed() ? file.stream_bytes() : 0);
+  layout.reader_bytes =
+      file.stream_bytes(largest + kFrameBytes) +
+      (records.is_compressed() ? file.stream_bytes() + records.decoder_bytes() : 0);
   return layout;
 }
 

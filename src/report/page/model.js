@@ -35,7 +35,10 @@ function lossPanel(model) {
   const tests = hasCurve ? (model.validations ?? []).map((one) => [one.step, one.test_loss]) : [];
   return panel(
     "Loss",
-    note(`Means since the point before. The last epoch's is ${precise(model.loss.at(-1))}.`),
+    note(
+      "Means since the point before. " +
+        `The last epoch's is ${precise(model.loss.at(-1)) ?? "not finite"}.`,
+    ),
     progressPlot("Loss over the run", hasCurve ? "step" : "epoch", [
       { name: "Training", color: seriesColor(0), points },
       { name: "Test", color: seriesColor(1), points: tests },

@@ -48,7 +48,8 @@ const FIGURES = [
   {
     name: "Read",
     format: bandwidth,
-    value: ifSteps((r) => (r.bytes_read || NaN) / r.seconds),
+    // A CNN's bytes include those of its warm-up, as do its loaders' seconds.
+    value: ifSteps((r) => (r.bytes_read || NaN) / (r.loaders?.[0]?.seconds ?? r.seconds)),
     detail: (r) => `${bytes(r.bytes_read)} in all`,
   },
   {
@@ -110,6 +111,7 @@ function origin(report) {
   const command = new Map([
     ["loader", "stoker.Loader"],
     ["watch", "stoker.watch"],
+    ["cnn", "python -m stoker.cnn"],
   ]).get(report.command);
   const where = hosts.length === 1 ? hosts[0] : counted(hosts.length, "host");
   return [

@@ -284,7 +284,7 @@ std::shared_ptr<ObjectStore> connect_to_gcs(const std::string& bucket,
       bucket, options,
       find_endpoint(options.endpoint_url,
                     std::array{"STORAGE_EMULATOR_HOST", "CLOUD_STORAGE_EMULATOR_ENDPOINT"},
-                    "http"));
+                    options.endpoint_url ? "https" : "http"));
 }
 
 }  // namespace stoker

@@ -1,4 +1,4 @@
-#include "core/parse_json.h"
+#include "core/json.h"
 
 #include <vector>
 

@@ -20,4 +20,10 @@ Json parse_json(std::string_view text) {
   return Json::parse(text);
 }
 
+// Replaces what is not UTF-8, as a file's name or a failed job's output may be.
+template <typename Json>
+std::string dump_json(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
 }  // namespace stoker
