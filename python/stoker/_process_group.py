@@ -1,5 +1,7 @@
 """The ranks of torch.distributed, as the engine's job."""
 
+from typing import Any
+
 import torch
 import torch.distributed as dist
 
@@ -31,7 +33,7 @@ class Ranks:
         # Before PyTorch 2.1 a group has one backend, and only all ranks together can make one.
         backends = getattr(dist, "get_backend_config", dist.get_backend)(group)
         if "cpu:" not in backends and backends != "gloo":  # NCCL cannot send from the host
-            local = {} if group is None else {"use_local_synchronization": True}
+            local: dict[str, Any] = {} if group is None else {"use_local_synchronization": True}
             self._group = dist.new_group(self._peers, backend="gloo", **local)
 
     def check_unchanged(self) -> None:
