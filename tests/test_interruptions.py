@@ -6,6 +6,7 @@ STOKER_FAULT_ROUNDS sets how many moments are tried for each command and fault.
 import json
 import os
 import random
+import re
 import shlex
 import shutil
 import signal
@@ -110,6 +111,8 @@ class Job:
                 assert now[path].rstrip().endswith(b"</html>")
             elif path.suffix == ".json":
                 assert json.loads(now[path])
+            elif path.name == "losses.csv":
+                assert re.fullmatch(rb"step,epoch,.*\n([-+.,e\d]+\n)+", now[path])
             elif path.suffix != ".log" and path.name not in ("net.csv", "table.csv", "table.md"):
                 assert now[path] == first, path
         for manifest in self.out.rglob("stoker-[mg]*.json"):

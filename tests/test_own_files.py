@@ -299,11 +299,11 @@ def test_integers_that_csv_rounds_are_warned_of_beside_other_doubts(data):
 
 
 def test_an_index_that_alone_has_changed_is_read_again(data):
-    (data / "a").write_bytes(bytes(range(9)))
+    (data / "a.indexed_binary").write_bytes(bytes(range(9)))
     time.sleep(0.05)  # or it is too new to be cached
     for sizes in ([1, 2], [1, 2, 6]):
-        np.array(sizes).tofile(data / "a.sz.idx")
-        (np.cumsum(sizes) - sizes).tofile(data / "a.off.idx")
+        np.array(sizes).tofile(data / "a.indexed_binary.sz.idx")
+        (np.cumsum(sizes) - sizes).tofile(data / "a.indexed_binary.off.idx")
         assert stoker.Loader(data, 1, format="indexed_binary").rows == len(sizes)
 
 

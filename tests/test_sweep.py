@@ -157,8 +157,8 @@ def test_the_search_finds_the_most_that_pass(tmp_path):
     script = (
         '[ $1 -gt 5 ] && set -- "$@" train.computation_time=0.0001 reader.preprocess_time=0.0005'
     )
-    words = (*QUICK, "train.computation_time=0.02", "train.total_training_steps=3", "--search")
-    words += (*launcher(tmp_path, script), "metric.au=0.4")
+    words = (*QUICK[:-1], "dataset.num_files_train=96", "train.total_training_steps=3", "--search")
+    words += ("train.computation_time=0.02", *launcher(tmp_path, script), "metric.au=0.4")
     done = sweep(tmp_path, *words)
     assert [cell["settings"]["ranks"] for cell in done.cells] == [1, 2, 4, 5, 6, 8]
     (found,) = done.sweep["search"]

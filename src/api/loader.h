@@ -12,7 +12,7 @@
 
 // The loader for C++ programs: #include <stoker/loader.h>, and link Stoker::loader. It mirrors
 // Python's stoker.Loader, whose manual has the rules. Failures are thrown as stoker::Error.
-namespace stoker {
+namespace stoker {  // NOLINT(modernize-concat-nested-namespaces): see below
 
 // The engine has types of the same names, which the library's own source must tell apart.
 #ifndef STOKER_BUILDS_API

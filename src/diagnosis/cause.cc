@@ -180,8 +180,11 @@ class Judge {
 
   [[nodiscard]] bool has_costly_requests() const {
     const LoaderCosts& costs = round_.costs;
-    return costs.bytes < kSmallRequest * costs.requests &&
-           costs.transfer_cpu + costs.fetch_cpu > 0.6 * round_.loader.cpu;
+    const double cpu = costs.transfer_cpu + costs.fetch_cpu;
+    // Most of the CPU is little of the time if decoding sleeps, as emulated preprocessing does.
+    const bool takes_time = round_.loader.has_busy_cores() || cpu > 0.1 * costs.busy;
+    return costs.bytes < kSmallRequest * costs.requests && cpu > 0.6 * round_.loader.cpu &&
+           takes_time;
   }
 
   [[nodiscard]] Cause of_requests() const {

@@ -146,6 +146,15 @@ TEST(Reasoning, OfASlowLoaderAndALackOfOverlapTheLargerLossIsNamed) {
   EXPECT_EQ(cause_with(1.2), "short_epoch");
 }
 
+TEST(Reasoning, TinyReadsAreNotBlamedForALoaderThatSleeps) {
+  Evidence evidence = recorded("slow-preprocessing");
+  for (Round& round : evidence.rounds) {
+    round.costs.bytes = 100 * round.costs.requests;
+    round.costs.transfer_cpu = round.loader.cpu;
+  }
+  EXPECT_EQ(find_cause(evidence).name, "decode");
+}
+
 TEST(Reasoning, NeedsAreTheCostsOfASampleAtTheStepsOwnRate) {
   Evidence evidence = recorded("a-slow-rank");
   for (Round& round : evidence.rounds) {

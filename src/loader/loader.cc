@@ -113,7 +113,8 @@ std::optional<Batch> Loader::Pass::next(const Poll& poll) {
   if (!batch) running.pipeline.stop();
 
   const std::scoped_lock lock(shared_->mutex);
-  if (running.is_finished) return std::nullopt;
+  // Another thread may have seen the end since this one took the last batch.
+  if (running.is_finished && !batch) return std::nullopt;
   if (running.is_cut_short) {
     throw Error(
         "this pass was ended by a newer pass over the same loader, or by closing the loader. Use "
@@ -128,12 +129,13 @@ std::optional<Batch> Loader::Pass::next(const Poll& poll) {
   running.handed_over = now;
   const Seconds cpu = process_cpu_time();
   figures.cpu += cpu - std::exchange(running.counted_cpu, cpu);
-  running.is_finished = !batch;
+  running.is_finished |= !batch;
   if (running.sets_position) {
     const OrderOptions& order = shared_->job->plan().options();
     shared_->is_position_unused = false;
     shared_->position.step += batch ? 1 : 0;
-    shared_->would_repeat = !batch && (order.shuffle || order.is_shuffled_by_transform);
+    shared_->would_repeat =
+        running.is_finished && (order.shuffle || order.is_shuffled_by_transform);
   }
   return batch;
 }
@@ -167,6 +169,7 @@ Loader::Pass Loader::start(std::optional<std::int64_t> end_step) {
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
   state.cut_short();
+  if (const auto earlier = state.current.lock()) earlier->sets_position = false;
   state.pool->set_limit(state.budget.pool);
   if (state.would_repeat) ++state.figures.repeated_passes;
   state.position = state.next_start();

@@ -489,5 +489,18 @@ TEST(Loader, ThreadsCanShareAPassWhileAnotherReports) {
   EXPECT_EQ(loader.account().ranks[0].samples, 2000);
 }
 
+TEST(Loader, ThreadsThatMeetAtTheEndOfAPassLoseNoBatch) {
+  Loader loader(std::make_shared<FakeSource>(Ids{8}), {},
+                {.order = {.batch_size = 1}, .threads = 1});
+  for (int round = 0; round < 300; ++round) {
+    Loader::Pass pass = loader.start();
+    std::atomic<int> rows = 0;
+    parallel_for(8, 8, [&](std::int64_t) {
+      while (pass.next()) ++rows;
+    });
+    ASSERT_EQ(rows, 8) << "round " << round;
+  }
+}
+
 }  // namespace
 }  // namespace stoker

@@ -54,7 +54,7 @@ class LocalStagedFile final : public StagedFile {
 
   std::string hidden_path_;
   Writing writing_;
-  std::optional<Descriptor> descriptor_;
+  std::unique_ptr<Descriptor> descriptor_;
   Leftover hidden_file_;
   std::array<Buffer, 2> buffers_;  // the one being filled, and the one being written
   std::future<void> written_;
@@ -71,7 +71,7 @@ LocalStagedFile::LocalStagedFile(const std::string& final_path, Options options)
       hidden_file_([this] { create_hidden_file(); }, [this] { unlink(hidden_path_.c_str()); }) {}
 
 void LocalStagedFile::create_hidden_file() {
-  descriptor_.emplace(
+  descriptor_ = std::make_unique<Descriptor>(
       open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
   if (descriptor_->get() < 0) throw_system_error(path(), "write");
 }

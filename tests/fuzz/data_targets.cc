@@ -48,13 +48,17 @@ void load(const std::string& format, const Files& files) {
                               .transfer = file.size % 3 == 0 ? 64 : 4 * kKiB,
                               .is_dlio = file.size % 5 == 0};
   const auto open = [&](const ColumnSelection& selection) {
-    FoundData data{.format = &format_named(format, "format")};
+    FoundData data{};
+    data.format = &format_named(format, "format");
     data.found.files = {file};
     std::vector<std::string> warnings;
     return open_source(storage, std::move(data), selection, settings, warnings);
   };
   const auto source = open({});
-  if (file.size % 4 != 0) return read_batches(source, file.size % 4 == 1);
+  if (file.size % 4 != 0) {
+    read_batches(source, file.size % 4 == 1);
+    return;
+  }
 
   ColumnSelection changed{.columns = std::vector<ColumnRequest>()};
   for (const Field& field : source->schema()) {
@@ -116,8 +120,10 @@ void read_image(std::string_view input) {
     const auto decoder = open();
     const image::Pixels stored = decoder->stored();
     if (stored.height() * stored.width() > kMostPixels) return;
-    if (input.size() % 3 == 0)
-      return decoder->read_stored(std::vector<std::byte>(stored.bytes()).data());
+    if (input.size() % 3 == 0) {
+      decoder->read_stored(std::vector<std::byte>(stored.bytes()).data());
+      return;
+    }
     ImageRequest request{.height = 9, .width = 13};
     if (input.size() % 3 == 1) request.crop = ImageRequest::Crop::kRandom;
     const image::PixelWriter writer(request);
@@ -135,7 +141,8 @@ void read_graph_table(std::string_view input) {
   if (input.starts_with("PAR1")) return;
   const std::string path = input.starts_with("PK") ? "/table.npz" : "/table.csv";
   std::vector<std::string> warnings;
-  const GraphInputs inputs{.storage = files_in_memory({{path, input}}), .warnings = warnings};
+  const auto storage = files_in_memory({{path, input}});
+  const GraphInputs inputs{.storage = storage, .warnings = warnings};
   std::int64_t rows = 0;
   const RowVisitor visit = [&](const TableRow& row) {
     if (++rows % kMostRows == 0) throw Error("enough rows, up to " + row.place());

@@ -122,7 +122,8 @@ class UploadedFile final : public StagedFile {
   void send_part() {
     if (!upload_) {
       upload_ = begin_upload(bucket_, request("begin its upload"), key_);
-      unfinished_upload_.emplace([this, upload = upload_] { try_to_abort(bucket_, upload); });
+      unfinished_upload_ =
+          std::make_unique<Leftover>([this, upload = upload_] { try_to_abort(bucket_, upload); });
     }
     wait_until_under_way(bucket_.traits().parts_at_once - 1);
     const auto put = [upload = upload_, part = take_part(), number = parts_](
@@ -162,7 +163,7 @@ class UploadedFile final : public StagedFile {
   std::deque<std::future<void>> parts_under_way_;
   std::string spool_;
   std::optional<Leftover> spool_file_;
-  std::optional<Leftover> unfinished_upload_;
+  std::unique_ptr<Leftover> unfinished_upload_;
 };
 
 }  // namespace
