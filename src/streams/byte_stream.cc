@@ -11,6 +11,8 @@
 namespace stoker {
 namespace {
 
+constexpr Bytes kMostOnTrust = 128 * kMiB;
+
 class FileInput final : public Input {
  public:
   FileInput(const ReadableFile& file, Bytes offset, Bytes size)
@@ -60,6 +62,11 @@ Bytes ByteStream::memory_for(Bytes largest, Bytes transfer) {
 }
 
 void ByteStream::refill(Bytes least, Bytes most) {
+  // A length from a header cannot be checked against packed data, so it earns its memory in steps.
+  if (least > std::max(kMostOnTrust, buffer_.capacity()) &&
+      std::ssize(peek(least / 4, most)) < least / 4) {
+    return;
+  }
   // What is held moves to end on a block, so that O_DIRECT can read straight to what follows.
   const Bytes kept = std::ssize(held_);
   const Bytes needed = std::min(most, least + transfer_) + (2 * kDirectAlignment);

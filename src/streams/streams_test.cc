@@ -66,6 +66,15 @@ TEST_F(Streams, RandomTakesAndSkipsFollowTheFile) {
   }
 }
 
+TEST_F(Streams, ALargeTakeGetsMemoryOnlyAsItsBytesArrive) {
+  file.contents = plain;
+  ByteStream cut = stream(whole());
+  EXPECT_THAT([&] { cut.take(kGiB * kGiB); }, throws<DataError>("ends too early", "70,000"));
+
+  file.contents.resize(129 * kMiB, 'x');
+  EXPECT_TRUE(text_of(stream(whole(), kMiB).take(129 * kMiB)) == file.contents);
+}
+
 TEST_F(Streams, RequestsHaveTheTransferSize) {
   file.contents = plain;
   stream(whole(), 32768).drain(70000, 1, [](ByteView) {});
