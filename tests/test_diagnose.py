@@ -203,7 +203,8 @@ def test_python_reruns_without_the_unused_columns(write, data):
     assert seen == {(2, 500), (1, 500)}
     assert '"a"' in found["kinds"]["columns"]["text"]
     assert found["kinds"]["columns"]["measured_samples_per_second"] > found["rates"]["together"]
-    assert "gzip" in found["kinds"]["codec"]["text"]
+    assert found["counters"]["facts"]["codec"] == "gzip"
+    assert found["counters"]["rounds"][0]["costs"]["unpack_cpu"] > 0
 
 
 def test_a_datasets_transform_comes_before_the_step(shards):
