@@ -20,7 +20,11 @@ constexpr PartNumber kUnseen = kMostParts;
 class GreedyPlacer {
  public:
   GreedyPlacer(const Balance& balance, int parts)
-      : balance_(balance), parts_(parts), assignment_(balance.nodes(), kUnseen), votes_(parts) {
+      : balance_(balance),
+        parts_(parts),
+        assignment_(balance.nodes(), kUnseen),
+        votes_(parts),
+        voted_(parts + 1) {
     for (int quantity = 0; quantity < balance.quantities(); ++quantity) {
       const auto total = static_cast<double>(balance.total(quantity));
       capacities_.push_back(std::max(std::ceil(total / parts), std::floor(kSlack * total / parts)));
@@ -34,12 +38,7 @@ class GreedyPlacer {
     std::int64_t current = 0;
     neighbours.scan([&](std::int64_t node, std::span<const std::int64_t> sources) {
       if (node != current) place(std::exchange(current, node));
-      for (const std::int64_t source : sources) {
-        const PartNumber part = assignment_[source];
-        if (part == kUnseen || source == node) continue;
-        if (votes_[part].all++ == 0) voted_.push_back(part);
-        votes_[part].settled += source < node ? 1 : 0;
-      }
+      count_votes(node, sources);
     });
     place(current);
     return cut_;
@@ -52,6 +51,23 @@ class GreedyPlacer {
     std::int64_t all = 0;
     std::int64_t settled = 0;  // of neighbours that this pass has placed
   };
+
+  // No branch depends on a neighbour's part, so that the cache's misses overlap.
+  void count_votes(std::int64_t node, std::span<const std::int64_t> sources) {
+    std::size_t voted = voted_count_;
+    for (const std::int64_t source : sources) {
+      const PartNumber part = assignment_[source];
+      if (part == kUnseen || source == node) continue;
+      voted_[voted] = part;
+      voted += votes_[part].all++ == 0 ? 1 : 0;
+      votes_[part].settled += source < node ? 1 : 0;
+    }
+    voted_count_ = voted;
+  }
+
+  [[nodiscard]] std::span<const PartNumber> voted() const {
+    return std::span(voted_).first(voted_count_);
+  }
 
   // In the tightest of the quantities that `node` has, with it added. 1 is full.
   [[nodiscard]] double fullness(int part, std::int64_t node) const {
@@ -67,7 +83,7 @@ class GreedyPlacer {
   [[nodiscard]] int choose(std::int64_t node) const {
     int best = -1;
     double best_score = -1;
-    for (const PartNumber part : voted_) {
+    for (const PartNumber part : voted()) {
       const double score = static_cast<double>(votes_[part].all) * (1 - fullness(part, node));
       if (score >= 0 && score > best_score) {
         best = part;
@@ -84,11 +100,11 @@ class GreedyPlacer {
     assignment_[node] = chosen;
     for (int quantity = 0; quantity < balance_.quantities(); ++quantity)
       loads_[(chosen * balance_.quantities()) + quantity] += balance_.weight(node, quantity);
-    for (const PartNumber part : voted_) {
+    for (const PartNumber part : voted()) {
       if (part != chosen) cut_ += votes_[part].settled;
       votes_[part] = {};
     }
-    voted_.clear();
+    voted_count_ = 0;
   }
 
   const Balance& balance_;
@@ -97,7 +113,8 @@ class GreedyPlacer {
   std::vector<double> capacities_;   // by quantity
   std::vector<std::int64_t> loads_;  // by part, then quantity
   std::vector<Votes> votes_;         // by part, for the current node
-  std::vector<PartNumber> voted_;
+  std::vector<PartNumber> voted_;    // the parts with votes, then a spare place
+  std::size_t voted_count_ = 0;
   std::int64_t cut_ = 0;
 };
 

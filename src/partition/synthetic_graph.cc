@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -14,6 +15,7 @@ namespace stoker {
 namespace {
 
 constexpr double kWithinClass = 0.8;  // of the edges, beside those that are so by chance
+constexpr std::int64_t kPairsAtOnce = 512;
 
 void require(bool is_valid, std::string_view flag, auto value, std::string_view rule) {
   if (!is_valid) throw ConfigError(fmt::format("{} is {}, but must be {}.", flag, value, rule));
@@ -38,6 +40,18 @@ std::int64_t popular_rank(Random& random, std::int64_t nodes) {
                   nodes - 1);
 }
 
+using Pair = std::pair<std::int64_t, std::int64_t>;
+
+// The two ends of an edge.
+Pair draw_ranks(const SyntheticGraph& graph, Random& random) {
+  while (true) {
+    const std::int64_t one = popular_rank(random, graph.nodes);
+    std::int64_t other = popular_rank(random, graph.nodes);
+    if (random.uniform() < kWithinClass) other += (one % graph.classes) - (other % graph.classes);
+    if (other != one && other < graph.nodes) return {one, other};
+  }
+}
+
 // Nearly normal, with variance 1: the sum of four random bytes, centred and scaled.
 void fill_with_noise(Random random, std::span<float> values) {
   std::uint64_t sums = 0;
@@ -56,14 +70,16 @@ std::unique_ptr<Adjacency> make_edges(const SyntheticGraph& graph, std::int64_t 
                                       const Workspace& workspace) {
   const auto sorter = EdgeSorter::create(graph.nodes, workspace);
   Random random = partition_random(seed, PartitionDraw::kEdges);
-  for (std::int64_t pairs = 0; pairs < graph.edges / 2;) {
-    const std::int64_t one = popular_rank(random, graph.nodes);
-    std::int64_t other = popular_rank(random, graph.nodes);
-    if (random.uniform() < kWithinClass) other += (one % graph.classes) - (other % graph.classes);
-    if (other == one || other >= graph.nodes) continue;
-    sorter->add(node_of_rank[one], node_of_rank[other]);
-    sorter->add(node_of_rank[other], node_of_rank[one]);
-    ++pairs;
+  std::vector<Pair> pairs;
+  for (std::int64_t left = graph.edges / 2; left > 0; left -= std::ssize(pairs)) {
+    pairs.resize(std::min(left, kPairsAtOnce));
+    for (Pair& pair : pairs) pair = draw_ranks(graph, random);
+    // In a loop of their own, so that the cache's misses overlap.
+    for (Pair& pair : pairs) pair = {node_of_rank[pair.first], node_of_rank[pair.second]};
+    for (const auto& [one, other] : pairs) {
+      sorter->add(one, other);
+      sorter->add(other, one);
+    }
   }
   return sorter->finish();
 }
