@@ -28,6 +28,8 @@ struct ColumnRequest {
 struct ColumnSelection {
   std::optional<std::vector<ColumnRequest>> columns;  // default: all, as stored
   bool narrow_to_32_bits = false;  // for frameworks that would silently truncate 64-bit values
+  // The names that labels stand for, in order. Default: those that the data has.
+  std::optional<std::vector<std::string>> classes;
 };
 
 // Throws ConfigError for settings that contradict each other, whatever the data.

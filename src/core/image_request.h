@@ -21,8 +21,10 @@ struct ImageRequest {
   std::array<double, 2> scale{0.08, 1};         // a random crop's least and most share of the area
   std::array<double, 2> ratio{3. / 4, 4. / 3};  // and its width over its height
   bool flips = false;                           // half of the images, left to right
+  // Whether an image is first turned by its EXIF orientation. Default: as the data's makers do.
+  std::optional<bool> turns_upright;
 
-  DType dtype = DType::kUInt8;  // floats are (value / 255 - mean) / deviation
+  DType dtype = DType::kUInt8;  // floats are (value / white - mean) / deviation
   std::array<double, 3> mean{0, 0, 0};
   std::array<double, 3> deviation{1, 1, 1};
   bool has_channels_last = false;
