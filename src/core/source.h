@@ -26,6 +26,14 @@ struct PartCost {
   Bytes ragged_bytes = 0;  // values and offsets of the ragged columns, over all the extent's rows
 };
 
+// Where an extent's rows come from. It is the same for a copy of the file in another place, and
+// whatever other files are read with it.
+struct Origin {
+  std::uint64_t file = 0;      // with a row's number in the file, decides its side of a split
+  std::int64_t first_row = 0;  // in the file
+  std::uint64_t contents = 0;  // a hash of samples of the file, where those were taken
+};
+
 // An open extent. Different parts may be read at once on different threads; one part is used by
 // one thread at a time, and only moves forward.
 class ExtentReader {
@@ -68,8 +76,12 @@ class Source {
   [[nodiscard]] virtual std::unique_ptr<ExtentReader> open(std::int64_t extent,
                                                            const ReadContext& context) const = 0;
 
-  // Tells this data from other data, but not from a copy of it in another place.
+  // Of the files' names, sizes and order, but not their folders. Saved states rely on it.
   [[nodiscard]] virtual std::uint64_t fingerprint() const = 0;
+
+  [[nodiscard]] virtual Origin origin(std::int64_t extent) const {
+    return {.first_row = extent_rows(extent).first};
+  }
 
   [[nodiscard]] virtual StoredForm stored_form() const { return {}; }
 

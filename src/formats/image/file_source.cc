@@ -8,6 +8,8 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/text.h"
+#include "core/threads.h"
+#include "formats/file_digest.h"
 #include "formats/image/class_folders.h"
 #include "formats/records/column_sink.h"
 #include "formats/records/record_file.h"
@@ -19,6 +21,8 @@ namespace {
 constexpr std::string_view kImage = "image";
 constexpr std::string_view kLabel = "label";
 constexpr std::string_view kPath = "path";
+// The sizes of compressed images tell nearly all data apart, so few files need a look.
+constexpr int kDigestedFiles = 8;
 
 class FileSource final : public Source {
  public:
@@ -37,6 +41,10 @@ class FileSource final : public Source {
     for (const ColumnRequest& request : selection.columns.value_or(std::vector<ColumnRequest>()))
       add_column(request, selection.narrow_to_32_bits);
     part_.column_count = static_cast<int>(columns_.size());
+    digests_.resize(divide_up(std::ssize(files_), digest_stride()));
+    parallel_for(std::ssize(digests_), kDigestedFiles, [&](std::int64_t i) {
+      digests_[i] = digest_file(*file_system_, files_[i * digest_stride()]).overall;
+    });
   }
 
   [[nodiscard]] const Schema& schema() const override { return schema_; }
@@ -46,6 +54,10 @@ class FileSource final : public Source {
     return {.first = extent, .count = 1};
   }
   [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
+  [[nodiscard]] Origin origin(std::int64_t extent) const override {
+    return {.file = key_of_single_row(files_[extent]),
+            .contents = extent % digest_stride() == 0 ? digests_[extent / digest_stride()] : 0};
+  }
   [[nodiscard]] std::span<const std::string> classes() const override { return classes_.names; }
   [[nodiscard]] std::string place(std::int64_t extent, std::int64_t /*row*/) const override {
     return files_[extent].path;
@@ -125,6 +137,10 @@ class FileSource final : public Source {
     std::unique_ptr<ReadableFile> opened_;
   };
 
+  [[nodiscard]] std::int64_t digest_stride() const {
+    return divide_up(std::ssize(files_), kDigestedFiles);
+  }
+
   static Bytes ragged_bytes(const RecordColumn& column, const FileInfo& file) {
     const Field& field = column.layout.field;
     if (!field.is_ragged()) return 0;
@@ -166,6 +182,7 @@ class FileSource final : public Source {
   Part part_;
   bool reads_contents_ = false;
   std::uint64_t fingerprint_ = 0;
+  std::vector<std::uint64_t> digests_;
 };
 
 }  // namespace

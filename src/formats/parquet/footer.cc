@@ -24,8 +24,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "values are used as Parquet stores them");
 
 constexpr std::string_view kMagic = "PAR1";
-constexpr Bytes kTrailerBytes = 8;  // the footer's length, then the magic
-constexpr Bytes kFirstRead = 16 * kKiB;
+constexpr Bytes kTrailerBytes = 8;       // the footer's length, then the magic
+constexpr Bytes kFirstRead = 16 * kKiB;  // part of the digest, which must never change
 constexpr std::int64_t kMostCount = std::int64_t{1} << 44U;  // of rows, values or bytes in a file
 
 std::string read_text(const ReadableFile& file, Bytes offset, Bytes size) {
@@ -55,9 +55,9 @@ std::string read_text(const ReadableFile& file, Bytes offset, Bytes size) {
       info.path));
 }
 
-std::string read_footer_bytes(const ReadableFile& file, const FileInfo& info) {
-  const Bytes tail_size = std::min(info.size, kFirstRead);
-  const std::string tail = read_text(file, info.size - tail_size, tail_size);
+std::string read_footer_bytes(const ReadableFile& file, const FileInfo& info,
+                              const std::string& tail) {
+  const Bytes tail_size = std::ssize(tail);
   const Bytes room = info.size - kTrailerBytes - std::ssize(kMagic);
   if (room < 0 || !tail.ends_with(kMagic)) refuse_trailer(file, info, tail);
 
@@ -204,8 +204,11 @@ Footer read_footer(const FileSystem& file_system, const FileInfo& file,
   naming_damage([&] { return fmt::format("{}: the footer", file.path); },
                 [&] {
                   const auto opened = file_system.open(file, unreported_reads());
-                  const std::string bytes = read_footer_bytes(*opened, file);
+                  const Bytes tail_size = std::min(file.size, kFirstRead);
+                  const std::string tail = read_text(*opened, file.size - tail_size, tail_size);
+                  const std::string bytes = read_footer_bytes(*opened, file, tail);
                   footer.hash = hash_bytes(bytes);
+                  footer.digest = hash_bytes(tail, footer.hash);
                   FooterParser(*opened, file, bytes).parse(wanted, footer);
                 });
   return footer;

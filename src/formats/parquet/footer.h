@@ -37,6 +37,7 @@ struct Footer {
   [[nodiscard]] std::int64_t rows() const;
 
   std::uint64_t hash = 0;
+  std::uint64_t digest = 0;                      // of the footer and the file's last bytes
   std::shared_ptr<const StoredColumns> columns;  // shared by the files that agree
   std::vector<std::int64_t> group_rows;
   std::vector<ChunkInfo> chunks;  // by row group, then by StoredColumn::chunk

@@ -93,7 +93,8 @@ std::string save_footers(std::span<const ManifestEntry> entries) {
         schema_numbers.emplace(footer.columns.get(), schema_numbers.size());
     write(known->second);
     if (is_new) write(*footer.columns);
-    write(file.path, file.size, *file.cache_tag, footer.hash, footer.group_rows, footer.chunks);
+    write(file.path, file.size, *file.cache_tag, footer.hash, footer.digest, footer.group_rows,
+          footer.chunks);
   }
   return std::move(write.bytes);
 }
@@ -119,7 +120,7 @@ void restore_footers(std::string_view saved, std::span<ManifestEntry> entries) {
     Bytes size = 0;
     std::uint64_t cache_tag = 0;
     Footer footer;
-    read(path, size, cache_tag, footer.hash, footer.group_rows, footer.chunks);
+    read(path, size, cache_tag, footer.hash, footer.digest, footer.group_rows, footer.chunks);
     if (!read.ok() || schema >= schemas.size()) return;
     footer.columns = schemas[schema];
     const auto [first, last] = by_path.equal_range(path);

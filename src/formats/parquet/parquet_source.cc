@@ -70,6 +70,11 @@ class ParquetSource final : public Source {
     return extents_[extent].rows;
   }
   [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
+  [[nodiscard]] Origin origin(std::int64_t extent) const override {
+    const Extent& found = extents_[extent];
+    const std::uint64_t digest = found.entry->footer.digest;
+    return {.file = digest, .first_row = found.first_row_in_file, .contents = digest};
+  }
   [[nodiscard]] std::string place(std::int64_t extent, std::int64_t row) const override {
     const Extent& found = extents_[extent];
     return fmt::format("{}, row {}", found.entry->file.path, found.first_row_in_file + row);

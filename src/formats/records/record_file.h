@@ -8,6 +8,7 @@
 
 #include "core/source.h"
 #include "formats/criteo/encoding.h"
+#include "formats/file_digest.h"
 #include "formats/records/sample_sink.h"
 #include "streams/compression.h"
 
@@ -55,6 +56,7 @@ struct FileLayout {
   Bytes reader_bytes = 0;    // beside its arrays'
   std::string warning;
   std::vector<std::int64_t> notes;  // the format's own, for its reader and its `reconcile`
+  FileDigest digest;                // added after the survey
 };
 
 // Extents are cut to about this size where the format allows.

@@ -11,12 +11,13 @@
 namespace stoker {
 
 // NOLINTBEGIN: the macros expand to code that is not ours
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileDigest, start, overall)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mark, row, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredArray, name, other_type, dtype, rows, shape, mean_values,
                                    is_bytes, is_default, may_be_scalar, is_inferred, first_text,
                                    chunk_rows, reader_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileLayout, arrays, is_seekable, marks, reader_bytes, warning,
-                                   notes)
+                                   notes, digest)
 // NOLINTEND
 
 namespace {
@@ -25,7 +26,7 @@ using Entry = RecordManifest::Entry;
 using Json = nlohmann::json;
 
 // Raise it whenever a survey would find something else. Entries of other formats are not found.
-constexpr int kCacheFormat = 4;
+constexpr int kCacheFormat = 5;
 constexpr int kSurveyThreads = 8;
 constexpr int kRemoteSurveyThreads = 32;
 
@@ -115,6 +116,7 @@ std::shared_ptr<const RecordManifest> survey_files(std::shared_ptr<const FileSys
                                entry.file,
                                options.settings,
                                {.pool = *pool, .meters = unreported, .stop = stop.get_token()}});
+      entry.layout.digest = digest_file(*manifest.file_system, entry.file);
     } catch (const Error& error) {
       if (!options.keep_going) throw;
       failures[index] = error.what();

@@ -20,6 +20,7 @@ struct Extent {
   const Entry* entry;
   Mark start;
   Range rows;
+  std::int64_t rows_in_file;
   Range bytes;  // where its rows are thought to lie; empty if that is not known
 };
 
@@ -74,6 +75,16 @@ class RecordSource final : public Source {
     return extents_[extent].rows;
   }
   [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
+  [[nodiscard]] Origin origin(std::int64_t extent) const override {
+    const Extent& found = extents_[extent];
+    const FileLayout& layout = found.entry->layout;
+    const auto [start, overall] = layout.digest;
+    // Files that are read in sequence, such as text, are those that grow.
+    const std::uint64_t key = layout.is_seekable ? overall : start;
+    return {.file = found.rows_in_file == 1 ? key_of_single_row(found.entry->file, overall) : key,
+            .first_row = found.start.row,
+            .contents = overall};
+  }
   [[nodiscard]] std::span<const std::string> classes() const override { return manifest_->classes; }
   [[nodiscard]] std::string place(std::int64_t extent, std::int64_t row) const override {
     const Extent& found = extents_[extent];
@@ -216,6 +227,7 @@ class RecordSource final : public Source {
       extents_.push_back({.entry = &entry,
                           .start = marks[i],
                           .rows = {.first = rows(), .count = end - marks[i].row},
+                          .rows_in_file = count,
                           .bytes = {.first = offset_of(i),
                                     .count = is_located ? offset_of(i + 1) - offset_of(i) : 0}});
     }
