@@ -12,8 +12,14 @@ namespace stoker {
 
 // One column as the user wants it. docs/loader.md has the rules for each setting.
 struct ColumnRequest {
+  // The dtypes "str" and "bytes". Both are delivered as ragged uint8, of which Python makes lists.
+  enum class Strings : std::uint8_t { kText, kBinary };
+
   // A Source delivers the column ragged if so; padding is a Transform's job.
   [[nodiscard]] bool is_variable() const { return ragged || pad.has_value(); }
+
+  // Sets `dtype` or `strings`. Throws ConfigError for an unknown name.
+  void set_dtype(std::string_view dtype_name);
 
   std::string name;            // in the batch
   std::string source;          // in the data
@@ -23,6 +29,8 @@ struct ColumnRequest {
   std::optional<Scalar> pad;
   std::optional<Scalar> fill;         // stands in for a null; without it a null is an error
   std::optional<ImageRequest> image;  // the stored bytes are files, which a Transform decodes
+  std::optional<Strings> strings;     // in place of a dtype
+  std::string fill_text;              // with `fill`: what a null string becomes
 };
 
 struct ColumnSelection {

@@ -17,8 +17,9 @@ struct ColumnLayout {
   // By stored level: the length that each list must have in a dense column, or may have at most
   // in a ragged one, where -1 is no limit.
   Shape lengths;
-  std::string expectation;   // why `lengths`, to follow "but": "shape [16, 32] needs"
-  bool is_narrowed = false;  // to 32 bits, for the framework's sake
+  std::string expectation;      // why `lengths`, to follow "but": "shape [16, 32] needs"
+  bool is_narrowed = false;     // to 32 bits, for the framework's sake
+  bool parses_strings = false;  // each stored string is one number, and no level
   std::optional<Element> fill;
   std::vector<std::int64_t> transposition;  // if not empty, value i of a row is stored at [i]
 };

@@ -24,6 +24,7 @@ struct ColumnType {
     kBytes,  // strings and binary: one more level, of uint8
     kStruct,
     kNoTensor,
+    kNull,  // it has no values, so it goes with any type
   };
 
   bool operator==(const ColumnType&) const = default;

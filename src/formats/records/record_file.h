@@ -8,6 +8,7 @@
 
 #include "core/source.h"
 #include "formats/criteo/encoding.h"
+#include "formats/csv/text_options.h"
 #include "formats/file_digest.h"
 #include "formats/records/sample_sink.h"
 #include "streams/compression.h"
@@ -23,6 +24,7 @@ struct ReadSettings {
   // The samples of a file have one size, as in DLIO's data sets, so any can be found directly.
   bool has_equal_samples = false;
   criteo::Encoding criteo;
+  TextOptions text;
 };
 
 // One column of one file, as far as its header or first rows tell.
@@ -40,6 +42,8 @@ struct StoredArray {
   std::string first_text;         // why inferred values are no numbers: row 3 has "n/a"
   std::int64_t chunk_rows = 1;    // that are decoded together
   Bytes reader_bytes = 0;
+  unsigned text_kinds = 0;  // of inferred values: a set of TextKind
+  Bytes text_bytes = 0;     // their mean length as text
 };
 
 // A row at which reading can start.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/bytes.h"
+#include "core/cast.h"
 #include "core/row_sink.h"
 
 namespace stoker {
@@ -19,6 +20,8 @@ class SampleSink {
 
   // What text should be parsed to; nothing if it should stay text.
   [[nodiscard]] virtual std::optional<DType> parsed_dtype() const = 0;
+  // What a value that the text lacks should become, as that dtype.
+  [[nodiscard]] virtual std::optional<Element> parsed_fill() const { return std::nullopt; }
 
   // `rows` rows that each have `shape`.
   virtual void begin(DType dtype, std::span<const std::int64_t> shape, std::int64_t rows) = 0;
