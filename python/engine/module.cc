@@ -127,7 +127,8 @@ std::unique_ptr<Loader> open(
     std::optional<Bytes> memory) {
   DatasetSpec dataset{.selection = {.columns = columns, .narrow_to_32_bits = narrow_to_32_bits},
                       .settings = {.check_crc = check_crc, .is_dlio = dlio_layout},
-                      .reading = direct_io ? Reading::kDirect : Reading::kCached};
+                      .reading = direct_io ? Reading::kDirect : Reading::kCached,
+                      .file_order = file_order_for(order)};
   if (format) dataset.format = &format_named(*format, "format");
   for (const nb::bytes& pattern : patterns)
     dataset.patterns.emplace_back(pattern.c_str(), pattern.size());

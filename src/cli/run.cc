@@ -39,6 +39,7 @@ Prepared prepare(const RunArguments& arguments, const Communicator& job) {
   }
   if (arguments.memory) options.memory = parse_bytes(*arguments.memory, "--memory");
 
+  dataset.file_order = file_order_for(options.order);
   prepared.loader = open_loader(dataset, options);
   if (const Plan& plan = prepared.loader->job().plan(); plan.steps() == 0) {
     throw ConfigError(fmt::format(

@@ -74,7 +74,7 @@ const Format* commonest_format(const FileSystem& file_system,
 }
 
 FoundData choose_data(const FileSystem& file_system, std::vector<Listing> listings,
-                      const Format* format, const Poll& poll) {
+                      const Format* format, FileOrder order, const Poll& poll) {
   const std::string title = format == nullptr ? "data" : format->title;
   if (format == nullptr) format = &all_formats().front();
   const FileFilter filter{.format = title, .accepts = [&](const FileInfo& file) {
@@ -83,7 +83,7 @@ FoundData choose_data(const FileSystem& file_system, std::vector<Listing> listin
                             return has_name_of(*format, file) ||
                                    has_signature_of(*format, file_system, file);
                           }};
-  return {.format = format, .found = choose_files(std::move(listings), filter, poll)};
+  return {.format = format, .found = choose_files(std::move(listings), filter, order, poll)};
 }
 
 }  // namespace
@@ -99,20 +99,20 @@ const Format& format_named(std::string_view name, std::string_view setting) {
 }
 
 FoundData find_data(const FileSystem& file_system, std::span<const std::string> patterns,
-                    const Format* format, const Poll& poll) {
-  std::vector<Listing> listings = list_files(file_system, patterns, poll);
+                    const Format* format, FileOrder order, const Poll& poll) {
+  std::vector<Listing> listings = list_files(file_system, patterns, order, poll);
   if (format == nullptr) {
     format = commonest_format(file_system, listings);
     const bool is_csv = format != nullptr && format->name == "csv";
     if ((is_csv || format == nullptr) && criteo::recognizes(file_system, listings, is_csv))
       format = &format_named("criteo", "format");
   }
-  return choose_data(file_system, std::move(listings), format, poll);
+  return choose_data(file_system, std::move(listings), format, order, poll);
 }
 
 FoundData find_clicks(const FileSystem& file_system, std::span<const std::string> patterns,
-                      const Format* format, const Poll& poll) {
-  std::vector<Listing> listings = list_files(file_system, patterns, poll);
+                      const Format* format, FileOrder order, const Poll& poll) {
+  std::vector<Listing> listings = list_files(file_system, patterns, order, poll);
   if (format == nullptr) format = commonest_format(file_system, listings);
   if (format == nullptr || format->name == "csv") format = &format_named("criteo", "format");
   if (format->name != "criteo" && format->name != "parquet") {
@@ -121,7 +121,7 @@ FoundData find_clicks(const FileSystem& file_system, std::span<const std::string
         "path or pattern.",
         quoted_list(patterns), format->title));
   }
-  return choose_data(file_system, std::move(listings), format, poll);
+  return choose_data(file_system, std::move(listings), format, order, poll);
 }
 
 }  // namespace stoker

@@ -27,12 +27,13 @@ constexpr std::int64_t kNamesPerThread = 64;
 // Beyond this many of a bucket's folders, it is faster to list all that is below their parent.
 constexpr std::int64_t kMostListedSingly = 32;
 
-bool is_litter(std::string_view name) {
-  constexpr auto kSuffixes = std::to_array<std::string_view>(
-      {".crc", ".tmp", ".temp", ".part", ".partial", ".incomplete", ".gstmp", "~", "_$folder$"});
-  const bool is_partition = name.find('=') != std::string_view::npos;  // as in _year=2020
-  return name.starts_with('.') || (name.starts_with('_') && !is_partition) ||
-         std::ranges::any_of(kSuffixes, [&](auto suffix) { return name.ends_with(suffix); });
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+// Removes the digits that `text` starts with, and returns them without leading zeros.
+std::string_view take_number(std::string_view& text) {
+  const std::string_view digits(text.begin(), std::ranges::find_if_not(text, is_digit));
+  text.remove_prefix(digits.size());
+  return digits.substr(std::min(digits.find_first_not_of('0'), digits.size()));
 }
 
 bool has_wildcard(std::string_view text) {
@@ -48,8 +49,8 @@ void in_parallel(std::int64_t count, const Poll& poll,
 // The search for one pattern.
 class Search {
  public:
-  Search(const FileSystem& file_system, const Poll& poll)
-      : file_system_(file_system), poll_(poll) {}
+  Search(const FileSystem& file_system, FileOrder order, const Poll& poll)
+      : file_system_(file_system), order_(order), poll_(poll) {}
 
   // `segments` is what is left of the pattern below `entry`.
   void match(const FileInfo& entry, std::span<const std::string> segments) {
@@ -87,12 +88,8 @@ class Search {
     const auto repeats = std::ranges::unique(candidates_, {}, &FileInfo::path);
     candidates_.erase(repeats.begin(), repeats.end());
     found.files = std::move(candidates_);
-    for (const std::string& table : delta_tables_) {
-      found.warnings.push_back(
-          fmt::format("{} is a Delta table. Its log is not read, so files that the table has "
-                      "replaced or deleted are read too. Pass the list of its live files instead.",
-                      table));
-    }
+    if (order_ != FileOrder::kOfState2)
+      std::ranges::sort(found.files, is_naturally_before, &FileInfo::path);
   }
 
  private:
@@ -147,15 +144,19 @@ class Search {
     return found == entries.end() ? std::nullopt : found->second;
   }
 
-  // Sorted, and without litter unless `glob` itself looks like litter, as "_part*" does.
+  [[nodiscard]] bool passes_over(std::string_view name) const {
+    return is_litter(name) || (order_ == FileOrder::kOfState2 && name.starts_with('_') &&
+                               name.find('=') == std::string_view::npos);
+  }
+
+  // Sorted, and without litter unless `glob` itself looks like litter, as "*.tmp" does.
   std::vector<FileInfo> children(const FileInfo& folder, const std::string& glob, Depth depth) {
     std::vector<FileInfo> found;
     std::vector<std::size_t> unknown;
     for (const auto& [key, file] : list(folder, depth)) {
       const std::string name = key.substr(0, key.find('/'));
-      if (name == "_delta_log") delta_tables_.insert(folder.path);
       if (fnmatch(glob.c_str(), name.c_str(), FNM_PERIOD) != 0 ||
-          (is_litter(name) && !is_litter(glob)))
+          (passes_over(name) && !passes_over(glob)))
         continue;
       if (!file) unknown.push_back(found.size());
       found.push_back(
@@ -170,16 +171,17 @@ class Search {
   }
 
   const FileSystem& file_system_;
+  FileOrder order_;
   const Poll& poll_;
   std::vector<FileInfo> candidates_;
   std::set<std::uint64_t> taken_folders_;
   std::set<std::pair<std::uint64_t, std::size_t>> searched_folders_;
-  std::set<std::string> delta_tables_;
   std::map<std::string, Entries> listed_;  // by folder
   bool has_listed_ = false;
 };
 
-Listing list_pattern(const FileSystem& file_system, const std::string& pattern, const Poll& poll) {
+Listing list_pattern(const FileSystem& file_system, const std::string& pattern, FileOrder order,
+                     const Poll& poll) {
   const std::string path = absolute_path(pattern);
   const std::size_t wildcard = std::min(path.find_first_of("*?["), path.size());
   const bool is_remote = is_in_bucket(path);
@@ -194,7 +196,7 @@ Listing list_pattern(const FileSystem& file_system, const std::string& pattern, 
   std::vector<std::string> segments;
   for (const auto& segment : std::filesystem::path(path.substr(start)).relative_path())
     segments.push_back(segment);
-  Search search(file_system, poll);
+  Search search(file_system, order, poll);
   if (const auto first = is_remote ? folder_in_bucket(folder) : file_system.stat(folder))
     search.match(*first, segments);
   if (!search.has_listed() && segments.empty()) {
@@ -234,26 +236,65 @@ void choose_from(Listing& listing, const FileFilter& filter, const Poll& poll, F
                                          counted(std::ssize(rejected), "file"), listing.pattern,
                                          filter.format, quoted_list(rejected)));
   }
-  std::ranges::move(listing.warnings, std::back_inserter(found.warnings));
   found.patterns.push_back(std::move(listing.pattern));
 }
 
 }  // namespace
 
+bool is_naturally_before(std::string_view left, std::string_view right) {
+  // Paths share long prefixes. The comparison starts at the number that the first difference is in.
+  std::size_t start = std::ranges::mismatch(left, right).in1 - left.begin();
+  while (start > 0 && is_digit(left[start - 1])) --start;
+  std::string_view one = left.substr(start);
+  std::string_view other = right.substr(start);
+  while (!one.empty() && !other.empty()) {
+    if (is_digit(one.front()) && is_digit(other.front())) {
+      const std::string_view first = take_number(one);
+      const std::string_view second = take_number(other);
+      if (first != second) return std::pair(first.size(), first) < std::pair(second.size(), second);
+    } else if (one.front() == other.front()) {
+      one.remove_prefix(1);
+      other.remove_prefix(1);
+    } else {
+      break;
+    }
+  }
+  return one == other ? left < right : one < other;
+}
+
+bool is_litter(std::string_view name) {
+  // What Hadoop, Spark, Databricks, Arrow, Delta and macOS leave beside data.
+  constexpr auto kMarkers = std::to_array<std::string_view>(
+      {"_SUCCESS", "_metadata", "_common_metadata", "_temporary", "_logs", "_spark_metadata",
+       "_delta_log", "_symlink_format_manifest", "_impala_insert_staging", "__MACOSX",
+       "__pycache__"});
+  constexpr auto kPrefixes = std::to_array<std::string_view>(
+      {".", "_started_", "_committed_", "_tmp.", "_task_tmp.", "__magic"});
+  constexpr auto kSuffixes = std::to_array<std::string_view>(
+      {".crc", ".tmp", ".temp", ".part", ".partial", ".incomplete", ".gstmp", "~", "_$folder$"});
+  return std::ranges::count(kMarkers, name) > 0 ||
+         std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); }) ||
+         std::ranges::any_of(kSuffixes, [&](auto suffix) { return name.ends_with(suffix); });
+}
+
 std::vector<Listing> list_files(const FileSystem& file_system,
-                                std::span<const std::string> patterns, const Poll& poll) {
+                                std::span<const std::string> patterns, FileOrder order,
+                                const Poll& poll) {
   if (patterns.empty()) {
     throw ConfigError("the list of files is empty. Give a file, a folder or a pattern.");
   }
   std::vector<Listing> listings;
   for (const std::string& pattern : patterns)
-    listings.push_back(list_pattern(file_system, pattern, poll));
+    listings.push_back(list_pattern(file_system, pattern, order, poll));
+  if (order == FileOrder::kByPath)
+    std::ranges::sort(listings, is_naturally_before, &Listing::pattern);
   return listings;
 }
 
 bool FoundFiles::has_remote() const { return std::ranges::any_of(patterns, is_in_bucket); }
 
-FoundFiles choose_files(std::vector<Listing> listings, const FileFilter& filter, const Poll& poll) {
+FoundFiles choose_files(std::vector<Listing> listings, const FileFilter& filter, FileOrder order,
+                        const Poll& poll) {
   FoundFiles found;
   for (Listing& listing : listings) choose_from(listing, filter, poll, found);
   for (const FileInfo& file : found.files) {
@@ -263,6 +304,8 @@ FoundFiles choose_files(std::vector<Listing> listings, const FileFilter& filter,
           file.path));
     }
   }
+  if (order == FileOrder::kByPath && listings.size() > 1)
+    std::ranges::sort(found.files, is_naturally_before, &FileInfo::path);
   return found;
 }
 

@@ -30,8 +30,7 @@ OpenedData open_images(const CnnOptions& options, std::int64_t needed) {
     throw DataError(
         fmt::format("{}: there are no images. Check --data.", fmt::join(options.data, " ")));
   }
-  for (std::int64_t listed = rows; listed < needed; listed += rows)
-    dataset.patterns.insert(dataset.patterns.end(), options.data.begin(), options.data.end());
+  dataset.copies = divide_up(needed, rows);
   std::vector<std::string> warnings = std::move(data.warnings);
   warnings.push_back(
       fmt::format("The steps take {} images, but the data has {}, so they are read again.",
@@ -104,7 +103,8 @@ class TimedSteps final : public LoopObserver {
 
 DatasetSpec training_images(const CnnOptions& options) {
   DatasetSpec dataset{.patterns = options.data,
-                      .reading = options.reads_direct ? Reading::kDirect : Reading::kCached};
+                      .reading = options.reads_direct ? Reading::kDirect : Reading::kCached,
+                      .file_order = FileOrder::kByPath};
   dataset.buckets = parse_storage_options(options.storage);
   auto& columns = dataset.selection.columns.emplace();
   columns.push_back(parse_column(fmt::format("{}:image={}:crop=random:flip:layout=hwc",

@@ -92,7 +92,8 @@ ClickData open_clicks(const ClickSpec& spec, const Poll& poll) {
   const DatasetSpec& dataset = spec.dataset;
   ClickData data;
   open_with_storage(dataset, poll, data, [&](const Poll& check_stop) {
-    FoundData found = find_clicks(*data.file_system, dataset.patterns, dataset.format, check_stop);
+    FoundData found = find_clicks(*data.file_system, dataset.patterns, dataset.format,
+                                  dataset.file_order, check_stop);
     ReadSettings settings = dataset.settings;
     data.files = found.found.files;
     if (auto prepared = criteo::Preparation::of(*data.file_system, data.files)) {

@@ -50,7 +50,11 @@ OpenedData open_dataset(const DatasetSpec& dataset, const Poll& poll) {
   const ColumnSelection& selection = dataset.selection;
   OpenedData data;
   open_with_storage(dataset, poll, data, [&](const Poll& check_stop) {
-    FoundData found = find_data(*data.file_system, dataset.patterns, dataset.format, check_stop);
+    FoundData found = find_data(*data.file_system, dataset.patterns, dataset.format,
+                                dataset.file_order, check_stop);
+    std::vector<FileInfo>& files = found.found.files;
+    const std::size_t more = files.size() * (dataset.copies - 1);
+    for (std::size_t i = 0; i < more; ++i) files.push_back(files[i]);
     data.has_row_per_file = reads_image_files(*found.format, selection);
     data.source = open_source(data.file_system, std::move(found), selection, dataset.settings,
                               data.warnings, check_stop);
@@ -76,7 +80,7 @@ std::unique_ptr<Loader> make_loader(const OpenedData& data, LoaderOptions option
 
 DatasetSummary inspect_dataset(const DatasetSpec& dataset) {
   const auto file_system = open_storage(dataset.buckets, dataset.reading);
-  FoundData data = find_data(*file_system, dataset.patterns, dataset.format);
+  FoundData data = find_data(*file_system, dataset.patterns, dataset.format, dataset.file_order);
   const std::optional<CacheFolder> cache = CacheFolder::standard();
   if (data.format->has_records()) {
     return summarize(

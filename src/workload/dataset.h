@@ -23,7 +23,14 @@ struct DatasetSpec {
   ReadSettings settings;
   Reading reading = Reading::kCached;
   BucketOptions buckets;
+  FileOrder file_order = FileOrder::kAsListed;
+  std::int64_t copies = 1;  // of the list of files, for a benchmark that has too little data
 };
+
+// A shuffled order must not depend on the order of a list, which glob() leaves to chance.
+inline FileOrder file_order_for(const OrderOptions& order) {
+  return order.shuffle ? FileOrder::kByPath : FileOrder::kAsListed;
+}
 
 // Checks every file's footer or header. Adds to `warnings`. Throws Error.
 std::shared_ptr<const Source> open_source(const std::shared_ptr<const FileSystem>& file_system,
