@@ -77,6 +77,7 @@ struct RunArguments {
   std::optional<int> threads;
   std::optional<std::string> memory;
   std::string out = "stoker-out";
+  bool force = false;
 };
 int run(const RunArguments& arguments, const Measuring& measuring);
 

@@ -13,6 +13,7 @@ namespace stoker::cli {
 struct WritingArguments {
   std::optional<int> threads;
   std::vector<std::string> storage;
+  bool force = false;
 };
 
 struct Bin2csvArguments {

@@ -46,6 +46,11 @@ CLI::Option* add(CLI::App& command, const char* name, Value& value, const char* 
   return command.add_option(name, value, help)->type_name(type);
 }
 
+inline void declare_force(CLI::App& command, bool& force) {
+  command.add_flag("--force", force,
+                   "Also replace inputs, read-only files, and files that Stoker did not write");
+}
+
 inline void declare_storage(CLI::App& command, std::vector<std::string>& options) {
   add(command, "--storage", options, "KEY=VALUE",
       "An option for s3:// and gs://, such as anonymous=true or cache_dir=DIR; may be repeated")

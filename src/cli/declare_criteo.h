@@ -47,6 +47,7 @@ class CriteoCommands {
   static void declare_writing(CLI::App& command, WritingArguments& arguments) {
     add(command, "--threads", arguments.threads, "N", "Default: the cores, at most 16")
         ->check(at_least_one());
+    declare_force(command, arguments.force);
     declare_storage(command, arguments.storage);
   }
 

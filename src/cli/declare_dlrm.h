@@ -65,6 +65,7 @@ class DlrmCommands {
         ->check(at_least_one())
         ->needs(synthetic);
     add(command, "--out", train_.out, "DIR", "Where to write the report (default: stoker-out)");
+    declare_force(command, train_.force);
     command.callback([=, &command] {
       if (command.get_subcommands().empty() && !*train && !*synthetic)
         throw CLI::RequiredError("--train_file_pattern or --synthetic");
@@ -151,6 +152,7 @@ class DlrmCommands {
         ->required();
     add(command, "--global_batch_size", score_.global_batch_size, "N", "Default: 16384")
         ->check(at_least_one());
+    declare_force(command, score_.force);
     declare_run(command, score_.run);
     command.footer(
         "Example:\n  stoker dlrm score --checkpoint model --data day_23.gz --output scores.csv");
@@ -160,6 +162,7 @@ class DlrmCommands {
     declare_source(command, export_.checkpoint);
     add(command, "--output", export_.output, "DIR", "For C1.keys.npy, C1.vectors.npy and so on")
         ->required();
+    declare_force(command, export_.force);
     declare_storage(command, export_.storage);
     command.footer("Example:\n  stoker dlrm export --checkpoint model --output tables");
   }

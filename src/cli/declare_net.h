@@ -33,6 +33,7 @@ inline CLI::App* declare_net(CLI::App& app, NetArguments& arguments) {
       "Hosts are slow below this share of the usual rate (default: 0.7)")
       ->check(number_in(0, 1));
   add(command, "--out", arguments.out, "DIR", "For report.json and net.csv (default: stoker-out)");
+  declare_force(command, arguments.force);
   declare_storage(command, arguments.storage);
   command.footer(
       "Examples:\n"

@@ -12,6 +12,7 @@ inline CLI::App* declare_report(CLI::App& app, ReportArguments& arguments) {
   add(*command, "-o,--out", arguments.out, "PATH",
       "FILE.html, or a folder for report.html (default: beside the report; for several runs, "
       "comparison.html)");
+  declare_force(*command, arguments.force);
   declare_storage(*command, arguments.storage);
   command->footer(
       "Examples:\n  stoker report stoker-out\n  stoker report before after --out both.html");

@@ -36,6 +36,7 @@ inline CLI::Option* declare_workload(CLI::App& command, WorkloadArguments& argum
       ->check(CLI::IsMember({"job", "all"}).description(""));
   add(command, "--out", arguments.request.out, "DIR",
       "Where to write the results (default: hydra_log/MODEL/TIME; with --data, stoker-out)");
+  declare_force(command, arguments.request.force);
   declare_trace(command, arguments.measuring);
   return declare_request(command, arguments.request);
 }

@@ -20,6 +20,7 @@ class SageFlags {
     add(command, "--export_embeddings", options_.export_embeddings, "DIR",
         "Write the last layer's outputs for all nodes (default: to --out, if unsupervised)");
     add(command, "--out", options_.out, "DIR", "Where to write the report (default: stoker-out)");
+    declare_force(command, options_.force);
     declare_model();
     declare_training();
     declare_checkpoints(command, options_.checkpoints);

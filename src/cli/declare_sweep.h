@@ -66,6 +66,7 @@ class SweepFlags {
     add(command_, "--out", options.out, "DIR",
         "For the tables and each cell's files (default: stoker-sweep)");
     command_.add_flag("--restart", options.restarts, "Do not resume from the cells in --out");
+    declare_force(command_, options.force);
   }
 
   void declare_cnn() {

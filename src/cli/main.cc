@@ -148,6 +148,7 @@ int dispatch(int count, char** words) {
     workload.request.out = workload.request.out.value_or(on_files.out);
   if (!workload.request.words.empty()) return run_workload(workload);
   on_files.out = workload.request.out.value_or(on_files.out);
+  on_files.force = workload.request.force;
   return run(on_files, workload.measuring);
 }
 

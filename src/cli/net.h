@@ -17,6 +17,7 @@ struct NetArguments {
   std::optional<std::string> time;
   std::optional<std::string> memory;
   std::string out = "stoker-out";
+  bool force = false;
   std::vector<std::string> storage;
 };
 

@@ -9,6 +9,7 @@ namespace stoker::cli {
 struct ReportArguments {
   std::vector<std::string> runs;
   std::optional<std::string> out;
+  bool force = false;
   std::vector<std::string> storage;
 };
 

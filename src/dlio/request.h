@@ -14,6 +14,7 @@ struct Request {
   bool is_hydra = false;
   std::optional<std::string> config_folder;
   std::optional<std::string> out;  // in place of every other choice of the output folder
+  bool force = false;
 };
 
 // The merged configuration as YAML. Throws ConfigError.

@@ -61,6 +61,7 @@ struct TrainOptions {
   CheckpointOptions checkpoints;
   RunOptions run;
   std::string out = "stoker-out";
+  bool force = false;
 };
 
 // The built-in workload: a small model on made-up clicks.
@@ -74,6 +75,7 @@ struct ScoreOptions {
   std::string checkpoint;
   std::vector<std::string> data;
   std::string output;
+  bool force = false;
   std::int64_t global_batch_size = 16384;
   RunOptions run;
 };
@@ -82,6 +84,7 @@ void score(const ScoreOptions& options, Communicator& job);
 struct ExportOptions {
   std::string checkpoint;
   std::string output;
+  bool force = false;
   std::vector<std::string> storage;
 };
 void export_tables(const ExportOptions& options, Communicator& job);

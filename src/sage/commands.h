@@ -43,6 +43,7 @@ struct Options {
   CheckpointOptions checkpoints;
   std::optional<std::string> export_embeddings;  // default: `out` if unsupervised and evaluated
   std::string out = "stoker-out";
+  bool force = false;
 };
 
 // Collective, with threads that may all use the job's channels. Rank 0 prints the outcome.

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/fork.h"
 #include "core/hash.h"
+#include "storage/destination.h"
 #include "storage/folders.h"
 #include "storage/path.h"
 
@@ -28,7 +29,12 @@ ReadContext unreported_reads() {
 }
 
 void prepare_folder_of(const FileSystem& file_system, const std::string& path) {
-  const std::string whole = absolute_path(path);
+  std::string whole = absolute_path(path);
+  if (!is_in_bucket(whole)) {
+    const Destination destination = Destination::of(whole);
+    if (destination.is_stream()) return;
+    whole = destination.path;
+  }
   file_system.prepare_folder(whole.substr(0, whole.rfind('/') + 1));
 }
 

@@ -1,6 +1,8 @@
 #include "storage/local_staged_file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -13,8 +15,12 @@
 #include <fmt/format.h>
 
 #include "core/buffer_pool.h"
+#include "core/error.h"
+#include "storage/destination.h"
+#include "storage/folders.h"
 #include "storage/leftover.h"
 #include "storage/posix.h"
+#include "storage/streamed_file.h"
 
 namespace stoker {
 namespace {
@@ -33,9 +39,36 @@ std::filesystem::path hidden_name(const std::filesystem::path& path, bool has_ri
   return path.parent_path() / fmt::format(".{}{}.tmp", path.filename().native(), mark);
 }
 
+// False only if another writer has the lock. Where the file system has no locks, the second writer
+// takes the hidden name, and the first finds that out before it publishes.
+bool try_lock(const Descriptor& file) {
+  return flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+bool is_named(const Descriptor& file, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(file.get(), &opened) == 0 && lstat(path.c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
+// NFS locks only what is open for writing.
+int open_to_lock(const std::string& path) {
+  constexpr int kFlags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+  const int file = open(path.c_str(), O_WRONLY | kFlags);
+  return file >= 0 ? file : open(path.c_str(), O_RDONLY | kFlags);
+}
+
+// A large set of files that wait to be published together cannot all stay open.
+bool is_short_of_descriptors(const Descriptor& newest) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         std::cmp_greater(newest.get(), limit.rlim_cur / 4);
+}
+
 class LocalStagedFile final : public StagedFile {
  public:
-  LocalStagedFile(const std::string& final_path, Options options);
+  LocalStagedFile(const std::string& final_path, Destination destination, Options options);
   ~LocalStagedFile() override;
 
   std::span<std::byte> room() override;
@@ -45,35 +78,83 @@ class LocalStagedFile final : public StagedFile {
   void publish() override;
   std::string local_path() override { return hidden_path_; }
   [[nodiscard]] Bytes committed_bytes() const override { return flushed_ + used_; }
-  [[nodiscard]] Bytes stored_bytes() const override;
+  [[nodiscard]] Bytes stored_bytes() const override { return finished_bytes_; }
 
  private:
   void create_hidden_file();
+  void remove_abandoned_file() const;
+  [[noreturn]] void refuse() const;
+  void check_still_own();
   void write_out(ByteView bytes, Bytes offset);
   bool set_direct(bool is_direct);
 
+  Destination destination_;
   std::string hidden_path_;
   Writing writing_;
-  std::unique_ptr<Descriptor> descriptor_;
+  std::unique_ptr<Descriptor> descriptor_;  // holds the lock
   Leftover hidden_file_;
   std::array<Buffer, 2> buffers_;  // the one being filled, and the one being written
   std::future<void> written_;
   Bytes used_ = 0;
   Bytes flushed_ = 0;
+  Bytes finished_bytes_ = 0;
   bool is_direct_ = false;
-  bool is_published_ = false;
 };
 
-LocalStagedFile::LocalStagedFile(const std::string& final_path, Options options)
+LocalStagedFile::LocalStagedFile(const std::string& final_path, Destination destination,
+                                 Options options)
     : StagedFile(final_path),
-      hidden_path_(hidden_name(final_path, options.has_rivals)),
+      destination_(std::move(destination)),
+      hidden_path_(hidden_name(destination_.path, options.has_rivals)),
       writing_(options.writing),
       hidden_file_([this] { create_hidden_file(); }, [this] { unlink(hidden_path_.c_str()); }) {}
 
 void LocalStagedFile::create_hidden_file() {
-  descriptor_ = std::make_unique<Descriptor>(
-      open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
-  if (descriptor_->get() < 0) throw_system_error(path(), "write");
+  // What replaces a file is private until it gets that file's permissions.
+  const mode_t mode = destination_.status ? 0600 : 0666;
+  const auto create = [&] {
+    return open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  };
+  int file = create();
+  if (file < 0 && errno == EEXIST) {
+    remove_abandoned_file();
+    file = create();
+  }
+  if (file < 0 && errno != EEXIST) throw_system_error(path(), "write");
+  descriptor_ = std::make_unique<Descriptor>(file);
+  if (file < 0 || !try_lock(*descriptor_) || !is_named(*descriptor_, hidden_path_)) refuse();
+}
+
+void LocalStagedFile::remove_abandoned_file() const {
+  const Descriptor file(open_to_lock(hidden_path_));
+  if (file.get() < 0) {
+    if (errno == ENOENT) return;
+    throw_system_error(hidden_path_, "take the place of this unfinished file");
+  }
+  if (!try_lock(file)) refuse();
+  if (is_named(file, hidden_path_) && unlink(hidden_path_.c_str()) != 0) {
+    throw_system_error(hidden_path_, "remove this unfinished file");
+  }
+}
+
+void LocalStagedFile::refuse() const {
+  throw StorageError(path() +
+                     ": another command is writing this file. Wait until it ends, or write "
+                     "elsewhere.");
+}
+
+void LocalStagedFile::check_still_own() {
+  if (!descriptor_) descriptor_ = std::make_unique<Descriptor>(open_to_lock(hidden_path_));
+  if (descriptor_->get() < 0 && errno != ENOENT) throw_system_error(path(), "replace");
+  struct stat status{};
+  if (fstat(descriptor_->get(), &status) == 0 && status.st_size == finished_bytes_ &&
+      try_lock(*descriptor_) && is_named(*descriptor_, hidden_path_)) {
+    return;
+  }
+  hidden_file_.keep();
+  throw StorageError(fmt::format(
+      "{}: the unfinished file {} was removed, or taken by another command. Run this one again.",
+      path(), hidden_path_));
 }
 
 LocalStagedFile::~LocalStagedFile() {
@@ -108,8 +189,14 @@ void LocalStagedFile::finish() {
   write_out(rest.subspan(aligned), flushed_ + aligned);
   flushed_ += std::ssize(rest);
   buffers_ = {};
-  // Network file systems report failed writes here.
-  if (descriptor_->close() != 0) throw_system_error(path(), "write");
+  // Network file systems report failed writes on closing. Closing a copy keeps the lock.
+  Descriptor copy(fcntl(descriptor_->get(), F_DUPFD_CLOEXEC, 0));
+  struct stat status{};
+  if (copy.get() < 0 || copy.close() != 0 || fstat(descriptor_->get(), &status) != 0) {
+    throw_system_error(path(), "write");
+  }
+  finished_bytes_ = status.st_size;
+  if (is_short_of_descriptors(*descriptor_)) descriptor_.reset();
 }
 
 void LocalStagedFile::sync() {
@@ -118,17 +205,15 @@ void LocalStagedFile::sync() {
 }
 
 void LocalStagedFile::publish() {
-  if (rename(hidden_path_.c_str(), path().c_str()) != 0) throw_system_error(path(), "replace");
-  is_published_ = true;
-  hidden_file_.keep();
-}
-
-Bytes LocalStagedFile::stored_bytes() const {
-  struct stat status{};
-  if (stat((is_published_ ? path() : hidden_path_).c_str(), &status) != 0) {
-    throw_system_error(path(), "stat");
+  check_still_own();
+  destination_.pass_permissions_to(*descriptor_);
+  if (rename(hidden_path_.c_str(), destination_.path.c_str()) != 0) {
+    throw_system_error(path(), "replace");
   }
-  return status.st_size;
+  hidden_file_.keep();
+  descriptor_.reset();
+  // The caller knows only the link's folder.
+  if (destination_.path != path()) sync_folder(destination_.path.parent_path());
 }
 
 bool LocalStagedFile::set_direct(bool is_direct) {
@@ -164,7 +249,9 @@ void LocalStagedFile::write_out(ByteView bytes, Bytes offset) {
 
 std::unique_ptr<StagedFile> local_staged_file(const std::string& path,
                                               StagedFile::Options options) {
-  return std::make_unique<LocalStagedFile>(path, options);
+  Destination destination = Destination::of(path);
+  if (destination.is_stream()) return streamed_file(path, destination);
+  return std::make_unique<LocalStagedFile>(path, std::move(destination), options);
 }
 
 }  // namespace stoker

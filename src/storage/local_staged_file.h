@@ -6,7 +6,9 @@
 
 namespace stoker {
 
-// Written under a hidden name beside `path`, and published by renaming.
+// Written under a hidden name beside `path`, and published by renaming. Throws StorageError while
+// another writer has that name, which a killed one does not. A link stays, and what it leads to is
+// replaced, with the same permissions. A pipe or a device is written directly.
 std::unique_ptr<StagedFile> local_staged_file(const std::string& path, StagedFile::Options options);
 
 }  // namespace stoker

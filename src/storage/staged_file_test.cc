@@ -1,5 +1,6 @@
 #include "storage/staged_file.h"
 
+#include "core/error.h"
 #include "core/random.h"
 #include "core/testing.h"
 #include "storage/held.h"
@@ -34,6 +35,32 @@ TEST(StagedFile, LeavesNothingIfAbandoned) {
   const TemporaryFolder folder;
   local_file_system()->create(folder / "file", {})->write(noise_of(5 * kMiB));
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+TEST(StagedFile, RefusesASecondWriterUntilTheFirstHasPublished) {
+  const TemporaryFolder folder;
+  const auto disk = local_file_system();
+  folder.write(".file.tmp", "what a killed writer left");
+  const auto first = disk->create(folder / "file", {});
+  first->write("first");
+  EXPECT_THROW(disk->create(folder / "file", {}), StorageError);
+  first->finish();
+  EXPECT_THROW(disk->create(folder / "file", {}), StorageError);
+  first->publish();
+  EXPECT_EQ(folder.read("file"), "first");
+  EXPECT_NO_THROW(disk->create(folder / "file", {}));
+}
+
+TEST(StagedFile, NeverPublishesAnotherWritersFile) {
+  const TemporaryFolder folder;
+  auto first = local_file_system()->create(folder / "file", {});
+  first->write("first");
+  first->finish();
+  std::filesystem::remove(first->local_path());  // as a second writer does where locks fail
+  folder.write(".file.tmp", "other");
+  EXPECT_THROW(first->publish(), StorageError);
+  first.reset();
+  EXPECT_EQ(folder.read(".file.tmp"), "other");
 }
 
 TEST(LocalFile, DirectAndHeldReadsGiveAnyRange) {

@@ -14,6 +14,7 @@ struct Options {
   std::optional<std::string> hostfile;
   std::optional<Seconds> timeout;  // of each cell
   bool restarts = false;
+  bool force = false;
   // The rank counts are then candidates, of which few are run.
   bool searches = false;
   std::optional<double> pass_mark;  // in place of the subject's
