@@ -30,6 +30,7 @@ struct ColumnRequest {
   std::optional<Scalar> fill;         // stands in for a null; without it a null is an error
   std::optional<ImageRequest> image;  // the stored bytes are files, which a Transform decodes
   std::optional<Strings> strings;     // in place of a dtype
+  bool is_required = false;           // of every file, even with a `fill`
   std::string fill_text;              // with `fill`: what a null string becomes
 };
 

@@ -145,6 +145,16 @@ void check_agreement(const ColumnRequest& request, const ColumnType& first,
   }
 }
 
+void check_may_be_missing(const ColumnRequest& request, std::string_view path_without,
+                          std::string_view path_with) {
+  const bool takes_fill = !request.is_required && !request.image;
+  if (request.fill && (takes_fill || (request.image && request.image->replaces_broken))) return;
+  throw DataError(fmt::format(
+      "{}: column \"{}\" is missing, but {} has it. {}", path_without, request.source, path_with,
+      takes_fill ? "Give the column a fill value, or name the columns that you need."
+                 : "Leave out the file."));
+}
+
 void check_lengths(const ColumnLayout& layout, const RowLengths& lengths,
                    const std::function<RowPlace()>& where) {
   const bool is_ragged = layout.field.is_ragged();

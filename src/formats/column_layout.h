@@ -35,6 +35,10 @@ void check_agreement(const ColumnRequest& request, const ColumnType& first,
                      std::string_view first_path, const ColumnType& other,
                      std::string_view other_path);
 
+// For a column that only some files have. Throws DataError unless its fill can stand in.
+void check_may_be_missing(const ColumnRequest& request, std::string_view path_without,
+                          std::string_view path_with);
+
 // Calls `first_row` only if the types and the request leave a length open. Leaves a ragged
 // field's row_bytes to the caller. Throws ConfigError or DataError.
 ColumnLayout resolve_layout(const ColumnRequest& request, const ColumnType& stored,

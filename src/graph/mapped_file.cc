@@ -1,6 +1,5 @@
 #include "graph/mapped_file.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -9,7 +8,7 @@
 namespace stoker {
 
 MappedFile::MappedFile(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file(open_to_read(path));
   struct stat status{};
   if (file.get() < 0 || fstat(file.get(), &status) != 0) throw_system_error(path, "open");
   size_ = status.st_size;

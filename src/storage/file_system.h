@@ -14,8 +14,23 @@
 
 namespace stoker {
 
+class FileSystem;
+
 struct FileInfo {
   enum class Kind : std::uint8_t { kFile, kFolder, kOther };
+
+  // What tells a local file from another of the same size and `version`.
+  struct Stamp {
+    std::uint64_t inode = 0;       // 0 where the file system may number files anew
+    std::uint64_t changed = 0;     // its ctime
+    std::uint64_t attributes = 0;  // a hash of its mode, owners and count of links
+  };
+
+  // A hash of samples of the contents, and the means to take it again.
+  struct Digest {
+    std::uint64_t value = 0;
+    std::uint64_t (*take)(const FileSystem& file_system, const FileInfo& file) = nullptr;
+  };
 
   std::string path;
   Kind kind = Kind::kFile;
@@ -25,6 +40,8 @@ struct FileInfo {
   // What a cache may key on: also changes when `version` was put back, as `cp -p` does. Nothing
   // for a file so new that another write could leave its timestamps as they are.
   std::optional<std::uint64_t> cache_tag;
+  Stamp stamp;
+  Digest digest;  // added by whoever has indexed the file
 };
 
 // Thread-safe.

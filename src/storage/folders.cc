@@ -39,7 +39,7 @@ void remove_folder_if_empty(const std::string& folder) {
 
 void evict_from_cache(const std::string& path) {
   if (is_in_bucket(path)) return;
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file(open_to_read(path));
   if (file.get() < 0) throw_system_error(path, "open");
   // Dirty pages would stay. Unlike fdatasync, this costs nothing for a clean file.
   sync_file_range(file.get(), 0, 0,

@@ -2,9 +2,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <filesystem>
 #include <vector>
@@ -26,26 +30,47 @@ nanoseconds since_epoch(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
 }
 
-// Not the inode: some FUSE file systems number files anew whenever they forget them.
 std::uint64_t version_of(const struct stat& status) { return since_epoch(status.st_mtim).count(); }
 
-std::optional<std::uint64_t> cache_tag_of(const struct stat& status) {
+// Some file systems number a file anew whenever they forget it, or on each host.
+bool keeps_inodes(const std::string& path, dev_t device) {
+  constexpr auto kForgetful = std::to_array<std::uint32_t>(
+      {0x65735546 /* FUSE */, 0xff534d42 /* CIFS */, 0xfe534d42 /* SMB2 */, 0x2011bab0 /* exFAT */,
+       MSDOS_SUPER_MAGIC, V9FS_MAGIC});
+  thread_local std::optional<std::pair<dev_t, bool>> last;
+  if (!last || last->first != device) {
+    struct statfs system{};
+    last = {device,
+            statfs(path.c_str(), &system) == 0 &&
+                std::ranges::count(kForgetful, static_cast<std::uint32_t>(system.f_type)) == 0};
+  }
+  return last->second;
+}
+
+FileInfo::Stamp stamp_of(const struct stat& status, bool has_inode) {
+  return {.inode = has_inode ? status.st_ino : 0,
+          .changed = static_cast<std::uint64_t>(since_epoch(status.st_ctim).count()),
+          .attributes = mix_bits((std::uint64_t{status.st_uid} << 32U) + status.st_gid) +
+                        (std::uint64_t{status.st_mode} << 32U) + status.st_nlink};
+}
+
+std::optional<std::uint64_t> cache_tag_of(const struct stat& status, std::uint64_t inode) {
   const nanoseconds changed = since_epoch(status.st_ctim);
   const std::chrono::milliseconds resolution(status.st_ctim.tv_nsec == 0 ? 2000 : 20);
   const auto age = std::chrono::system_clock::now().time_since_epoch() - changed;
   if (std::chrono::abs(age) < resolution) return std::nullopt;
-  return mix_bits(version_of(status)) + changed.count();
+  return mix_bits(mix_bits(version_of(status)) + inode) + changed.count();
 }
 
 class LocalFile final : public ReadableFile {
  public:
   LocalFile(const FileInfo& file, Reading reading, const ReadContext& context)
       : file_(file),
+        harmless_ctime_(file.stamp.changed),
         meters_(context.meters),
         stop_(context.stop),
         is_direct_(reading == Reading::kDirect),
-        descriptor_(::open(file.path.c_str(),
-                           O_RDONLY | O_CLOEXEC | O_NONBLOCK | (is_direct_ ? O_DIRECT : 0))) {
+        descriptor_(open_to_read(file.path, is_direct_ ? O_DIRECT : 0, stop_)) {
     if (descriptor_.get() < 0) fail("open");
   }
 
@@ -107,15 +132,33 @@ class LocalFile final : public ReadableFile {
   void check_unchanged() const {
     struct stat status{};
     if (fstat(descriptor_.get(), &status) != 0) throw_system_error(file_.path, "stat");
-    if (status.st_size != file_.size || version_of(status) != file_.version) {
+    const FileInfo::Stamp stamp = stamp_of(status, file_.stamp.inode != 0);
+    if (status.st_size != file_.size || version_of(status) != file_.version ||
+        stamp.inode != file_.stamp.inode ||
+        (stamp.changed != harmless_ctime_ && !is_harmless(stamp))) {
       throw StorageError(
           fmt::format("{}: the file has changed since it was listed. Leave the data alone while it "
                       "is read, or start again to read the new version.",
                       file_.path));
     }
+    if (stamp.changed != harmless_ctime_) harmless_ctime_ = stamp.changed;
+  }
+
+  // Only the ctime shows a write whose time was put back, but chmod, chown and ln move it too.
+  [[nodiscard]] bool is_harmless(const FileInfo::Stamp& stamp) const {
+    if (file_.digest.take == nullptr) return stamp.attributes != file_.stamp.attributes;
+    FileInfo now = file_;
+    now.stamp.attributes = 0;  // so that the ctime may go on moving meanwhile
+    now.digest = {};
+    try {
+      return file_.digest.take(*local_file_system(), now) == file_.digest.value;
+    } catch (const DataError&) {
+      return false;
+    }
   }
 
   FileInfo file_;
+  mutable std::atomic<std::uint64_t> harmless_ctime_;
   ReadMeters& meters_;
   std::stop_token stop_;
   bool is_direct_;
@@ -138,10 +181,12 @@ class LocalFileSystem final : public FileSystem {
                       .version = mix_bits(status.st_dev) + status.st_ino};
     }
     if (!S_ISREG(status.st_mode)) return FileInfo{.path = path, .kind = FileInfo::Kind::kOther};
+    const FileInfo::Stamp stamp = stamp_of(status, keeps_inodes(path, status.st_dev));
     return FileInfo{.path = path,
                     .size = status.st_size,
                     .version = version_of(status),
-                    .cache_tag = cache_tag_of(status)};
+                    .cache_tag = cache_tag_of(status, stamp.inode),
+                    .stamp = stamp};
   }
 
   // NOLINTNEXTLINE(modernize-use-nodiscard)

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <chrono>
 #include <system_error>
+#include <thread>
 
 #include <fmt/format.h>
 
@@ -20,6 +22,18 @@ void throw_system_error(std::string_view path, std::string_view action, int erro
     way_out = " Raise the limit on file size (ulimit -f), or choose another folder.";
   throw StorageError(fmt::format("{}: cannot {}: {}.{}", path, action,
                                  std::generic_category().message(error), way_out));
+}
+
+// The first try asks the holder to give way, and the kernel makes it, by default after 45 s.
+// Polling, unlike a blocking call, can be stopped.
+int open_to_read(const std::string& path, int flags, const std::stop_token& stop) {
+  flags |= O_RDONLY | O_CLOEXEC;
+  for (int tries = 0; tries < 6000; ++tries) {
+    const int file = open(path.c_str(), flags | O_NONBLOCK);
+    if (file >= 0 || (errno != EWOULDBLOCK && errno != EINTR) || stop.stop_requested()) return file;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return open(path.c_str(), flags);
 }
 
 FileLock::FileLock(const std::string& path)

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,6 +17,10 @@ namespace stoker {
 // Throws StorageError: "<path>: cannot <action>: <reason>."
 [[noreturn]] void throw_system_error(std::string_view path, std::string_view action,
                                      int error = errno);
+
+// Like open() with O_RDONLY and `flags`. It waits for another process's lease to be given up, until
+// `stop`, but never for the writer of a pipe.
+int open_to_read(const std::string& path, int flags = 0, const std::stop_token& stop = {});
 
 // O_DIRECT needs addresses, offsets and sizes that are multiples of the device's block.
 inline constexpr Bytes kDirectAlignment = 4096;

@@ -18,7 +18,7 @@ namespace stoker {
 // One direction of one library.
 class Compressor::Engine {
  public:
-  enum class Outcome : std::uint8_t { kGoesOn, kEnded, kFailed };
+  enum class Outcome : std::uint8_t { kGoesOn, kEnded, kFailed, kTooLarge };
 
   virtual ~Engine() = default;
 
@@ -79,10 +79,14 @@ Outcome of_bzip2(int status) {
 Outcome step_xz(lzma_stream* stream, bool is_last) {
   const lzma_ret status = lzma_code(stream, is_last ? LZMA_FINISH : LZMA_RUN);
   if (status == LZMA_STREAM_END) return Outcome::kEnded;
+  if (status == LZMA_MEMLIMIT_ERROR) return Outcome::kTooLarge;
   return status == LZMA_OK ? Outcome::kGoesOn : Outcome::kFailed;
 }
 
-int zlib_window(Codec codec) { return codec == Codec::kGzip ? MAX_WBITS + 16 : -MAX_WBITS; }
+int zlib_window(Codec codec) {
+  if (codec == Codec::kZlib) return MAX_WBITS;
+  return codec == Codec::kGzip ? MAX_WBITS + 16 : -MAX_WBITS;
+}
 
 std::unique_ptr<Engine> make_decoder(Codec codec) {
   if (codec == Codec::kBzip2) {
@@ -144,6 +148,10 @@ class Decompressor final : public Input {
     while (free.size() == out.size()) {
       const ByteView ready = compressed_.peek(1);
       if (!engine_ && ready.empty()) break;
+      if (!engine_ && ready.front() == std::byte{}) {  // gzip and xz allow padding after a stream
+        compressed_.take(1);
+        continue;
+      }
       if (!engine_) engine_ = make_decoder(codec_);
       ByteView left = ready;
       const auto start = std::chrono::steady_clock::now();
@@ -154,6 +162,11 @@ class Decompressor final : public Input {
       compressed_.take(std::ssize(ready) - std::ssize(left));
       if (outcome == Outcome::kEnded) {
         engine_.reset();
+      } else if (outcome == Outcome::kTooLarge) {
+        throw DataError(
+            fmt::format("{}: an xz dictionary of over 64 MiB is not supported. Pack it again with "
+                        "xz -9 or less.",
+                        compressed_.place()));
       } else if (outcome == Outcome::kFailed || (ready.empty() && free.size() == out.size())) {
         throw_damaged(compressed_.place(), ready.empty() ? "the compressed data ends too early"
                                                          : "the compressed data is invalid");
@@ -194,6 +207,13 @@ std::optional<Codec> codec_of(ByteView start) {
       (text.substr(4, 6) == "1AY&SY" || text.substr(4, 6) == "\x17rE8P\x90"))
     return Codec::kBzip2;
   return std::nullopt;
+}
+
+bool may_be_zlib(ByteView start) {
+  if (start.size() < 2) return false;
+  const auto method = static_cast<unsigned>(start[0]);
+  return (method & 0x8fU) == Z_DEFLATED &&
+         ((method * 256) + static_cast<unsigned>(start[1])) % 31 == 0;
 }
 
 void refuse_growth(std::string_view place) {

@@ -9,11 +9,14 @@
 
 namespace stoker {
 
-enum class Codec : std::uint8_t { kDeflate, kGzip, kBzip2, kXz };
+enum class Codec : std::uint8_t { kDeflate, kGzip, kBzip2, kXz, kZlib };
 
 // By the signature in a file's first kSignatureBytes; nothing if it has none.
 inline constexpr Bytes kSignatureBytes = 10;
 std::optional<Codec> codec_of(ByteView start);
+
+// Its two bytes are too weak a sign for codec_of(): "x^" is such a start.
+bool may_be_zlib(ByteView start);
 
 // The most that a decompressor holds, beside its stream.
 inline constexpr Bytes kMostDecompressorBytes = 96 * kMiB;

@@ -138,6 +138,7 @@ FlatColumns::FlatColumns(const parquet_format::ManifestEntry& first) {
                       first.file.path, column.name, column.type, name_of_value(value)));
     }
     ColumnRequest& request = requests_.emplace_back(name_of_value(value), column.name);
+    request.is_required = true;
     if (value >= kFirstDense) request.fill = std::int64_t{0};
     if (value < kFirstKey) {
       request.dtype = value >= kFirstDense && integers_.all() ? DType::kInt32 : DType::kFloat32;

@@ -25,6 +25,10 @@ std::uint64_t cache_key(std::span<const std::string> patterns, const WantedColum
   return key;
 }
 
+std::uint64_t footer_digest(const FileSystem& file_system, const FileInfo& file) {
+  return read_footer(file_system, file, std::set<std::string>()).digest;
+}
+
 // Keeps one copy of each distinct schema. Thread-safe.
 class SchemaSet {
  public:
@@ -101,7 +105,8 @@ std::shared_ptr<const Manifest> build_manifest(const std::shared_ptr<const FileS
     }
   }
   const auto is_empty = [](const ManifestEntry& entry) { return entry.footer.rows() == 0; };
-  for (const ManifestEntry& entry : entries) {
+  for (ManifestEntry& entry : entries) {
+    entry.file.digest = {.value = entry.footer.digest, .take = footer_digest};
     if (is_empty(entry)) manifest.empty_files.push_back(entry.file);
   }
   std::erase_if(entries, is_empty);

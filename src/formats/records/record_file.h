@@ -19,7 +19,8 @@ namespace stoker {
 struct ReadSettings {
   bool check_crc = true;
   Bytes transfer = kDefaultTransfer;  // the size of a request
-  // Whether the files are laid out as DLIO writes them. Default: if they are named so.
+  // Whether the files are laid out as DLIO writes them. Only if it is true do arrays have their
+  // samples last. Without it, DLIO's CSV and HDF5 files are known by their names.
   std::optional<bool> is_dlio;
   // The samples of a file have one size, as in DLIO's data sets, so any can be found directly.
   bool has_equal_samples = false;
@@ -44,6 +45,8 @@ struct StoredArray {
   Bytes reader_bytes = 0;
   unsigned text_kinds = 0;  // of inferred values: a set of TextKind
   Bytes text_bytes = 0;     // their mean length as text
+  std::string obstacle;     // why it cannot be read, and the way out, to follow its name
+  int linked_file = -1;     // among FileLayout::linked, if it is stored in another file
 };
 
 // A row at which reading can start.
@@ -61,6 +64,9 @@ struct FileLayout {
   std::string warning;
   std::vector<std::int64_t> notes;  // the format's own, for its reader and its `reconcile`
   FileDigest digest;                // added after the survey
+  // The files that its links lead to, with Kind::kOther where there is none. A layout that has any
+  // is not cached.
+  std::vector<FileInfo> linked;
 };
 
 // Extents are cut to about this size where the format allows.

@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileDigest, start, overall)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mark, row, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredArray, name, other_type, dtype, rows, shape, mean_values,
                                    is_bytes, is_default, may_be_scalar, is_inferred, first_text,
-                                   chunk_rows, reader_bytes)
+                                   obstacle, chunk_rows, reader_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileLayout, arrays, is_seekable, marks, reader_bytes, warning,
                                    notes, digest)
 // NOLINTEND
@@ -26,7 +26,7 @@ using Entry = RecordManifest::Entry;
 using Json = nlohmann::json;
 
 // Raise it whenever a survey would find something else. Entries of other formats are not found.
-constexpr int kCacheFormat = 5;
+constexpr int kCacheFormat = 6;
 constexpr int kSurveyThreads = 8;
 constexpr int kRemoteSurveyThreads = 32;
 
@@ -44,6 +44,10 @@ std::optional<std::uint64_t> identity_of(const FileInfo& file) {
   return hash_bytes(fmt::format("{} {}", file.path, file.size), *file.cache_tag);
 }
 
+std::uint64_t overall_digest(const FileSystem& file_system, const FileInfo& file) {
+  return digest_file(file_system, file).overall;
+}
+
 // A cache entry is a run of: a file's identity, a size, and that much CBOR.
 std::unordered_map<std::uint64_t, ByteView> index_cache(ByteView cached) {
   std::unordered_map<std::uint64_t, ByteView> layouts;
@@ -59,7 +63,7 @@ void store_cache(const CacheFolder& cache, std::uint64_t key, RecordManifest& ma
   std::string contents;
   for (const auto& [file, layout] : manifest.entries) {
     const auto identity = identity_of(file);
-    if (!identity) continue;
+    if (!identity || !layout.linked.empty()) continue;
     std::string encoded;
     Json::to_cbor(layout, encoded);
     append_values<std::uint64_t>(contents, *identity, encoded.size());
@@ -131,6 +135,7 @@ std::shared_ptr<const RecordManifest> survey_files(std::shared_ptr<const FileSys
     const std::string& warning = entries[i].layout.warning;
     if (!warning.empty() && !std::exchange(has_warned, true)) manifest.warnings.push_back(warning);
     if (failures[i].empty()) {
+      entries[i].file.digest = {.value = entries[i].layout.digest.overall, .take = overall_digest};
       manifest.entries.push_back(std::move(entries[i]));
     } else {
       manifest.unreadable.push_back(std::move(failures[i]));
