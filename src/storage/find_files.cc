@@ -263,13 +263,13 @@ bool is_naturally_before(std::string_view left, std::string_view right) {
 }
 
 bool is_litter(std::string_view name) {
-  // What Hadoop, Spark, Databricks, Arrow, Delta and macOS leave beside data.
+  // What Hadoop, Spark, Databricks, Arrow, Delta, macOS and Stoker leave beside data.
   constexpr auto kMarkers = std::to_array<std::string_view>(
-      {"_SUCCESS", "_metadata", "_common_metadata", "_temporary", "_logs", "_spark_metadata",
-       "_delta_log", "_symlink_format_manifest", "_impala_insert_staging", "__MACOSX",
-       "__pycache__"});
+      {"_SUCCESS", "_tmp", "_metadata", "_common_metadata", "_temporary", "_logs",
+       "_spark_metadata", "_delta_log", "_symlink_format_manifest", "_impala_insert_staging",
+       "__MACOSX", "__pycache__"});
   constexpr auto kPrefixes = std::to_array<std::string_view>(
-      {".", "_started_", "_committed_", "_tmp.", "_task_tmp.", "__magic"});
+      {".", "_stoker_", "_started_", "_committed_", "_tmp.", "_task_tmp.", "__magic"});
   constexpr auto kSuffixes = std::to_array<std::string_view>(
       {".crc", ".tmp", ".temp", ".part", ".partial", ".incomplete", ".gstmp", "~", "_$folder$"});
   return std::ranges::count(kMarkers, name) > 0 ||
