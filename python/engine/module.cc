@@ -120,7 +120,8 @@ void bind_options(nb::module_& module) {
 
 std::unique_ptr<Loader> open(
     const std::vector<nb::bytes>& patterns,
-    const std::optional<std::vector<ColumnRequest>>& columns, bool narrow_to_32_bits,
+    const std::optional<std::vector<ColumnRequest>>& columns,
+    const std::optional<std::vector<nb::bytes>>& classes, bool narrow_to_32_bits,
     const std::optional<std::string>& format, std::optional<bool> dlio_layout, bool check_crc,
     bool direct_io, const std::vector<std::pair<std::string, std::string>>& storage_options,
     std::optional<ClickSpec> clicks, const OrderOptions& order, std::optional<int> threads,
@@ -132,6 +133,10 @@ std::unique_ptr<Loader> open(
   if (format) dataset.format = &format_named(*format, "format");
   for (const nb::bytes& pattern : patterns)
     dataset.patterns.emplace_back(pattern.c_str(), pattern.size());
+  if (classes) {
+    std::vector<std::string>& names = dataset.selection.classes.emplace();
+    for (const nb::bytes& name : *classes) names.emplace_back(name.c_str(), name.size());
+  }
   for (const auto& [name, text] : storage_options)
     dataset.buckets.set(name, text, "storage_options.");
   const LoaderOptions options{.order = order, .threads = threads, .memory = memory};
@@ -170,7 +175,13 @@ void bind_loader(nb::module_& module) {
              return fields;
            })
       .def("warnings", [](const Loader& loader) { return to_list(loader.warnings()); })
-      .def("classes", [](const Loader& loader) { return to_list(loader.job().source().classes()); })
+      .def("classes",
+           [](const Loader& loader) {
+             nb::list names;
+             for (const std::string& name : loader.job().source().classes())
+               names.append(nb::bytes(name.data(), name.size()));
+             return names;
+           })
       .def(
           "start", [](Loader& loader) { return loader.start(); }, Released())
       .def("release", &Loader::release, Released())
@@ -194,9 +205,9 @@ void bind_loader(nb::module_& module) {
           },
           "consumer"_a.none());
 
-  module.def("open", open, "patterns"_a, "columns"_a.none(), "narrow_to_32_bits"_a,
-             "format"_a.none(), "dlio_layout"_a.none(), "check_crc"_a, "direct_io"_a,
-             "storage_options"_a, "clicks"_a.none(), "order"_a, "threads"_a.none(),
+  module.def("open", open, "patterns"_a, "columns"_a.none(), "classes"_a.none(),
+             "narrow_to_32_bits"_a, "format"_a.none(), "dlio_layout"_a.none(), "check_crc"_a,
+             "direct_io"_a, "storage_options"_a, "clicks"_a.none(), "order"_a, "threads"_a.none(),
              "memory"_a.none());
 }
 

@@ -74,6 +74,15 @@ def patterns(data: Any) -> list[bytes]:
     return sorted(encoded) if isinstance(data, set | frozenset) else encoded
 
 
+def names(value: Any, setting: str) -> list[bytes]:
+    """Names whose order matters, encoded as those of files are."""
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | set | frozenset | Mapping)
+    given = list(value) if is_list else []
+    if not given or not all(isinstance(name, str) for name in given):
+        raise ConfigError(f"{setting} is {value!r:.200}, but must be a list of names, in order.")
+    return [os.fsencode(name) for name in given]
+
+
 def storage_options(options: Any) -> list[tuple[str, str]]:
     """As text, which the engine checks. No message shows a value: it may be a secret."""
     if not isinstance(options, Mapping | None):

@@ -44,6 +44,8 @@ class Loader(BaseLoader[Batch]):
         batch_size: Rows per step on each rank.
         columns: Names, or a dict from the batch's keys to `Column`s and `Image`s. Default: all,
             as stored.
+        classes: The names of the class folders, by label, such as another loader's `classes`.
+            Default: all of them, sorted.
         shuffle: Permute the files or row groups, then the rows within each window. The order
             depends on `seed` and the epoch, so call `set_epoch` before each pass.
         shuffle_window: How much data rows mix within; never less than a batch.
@@ -75,6 +77,7 @@ class Loader(BaseLoader[Batch]):
         batch_size: int,
         *,
         columns: Columns | None = None,
+        classes: Iterable[str] | None = None,
         shuffle: bool = False,
         seed: int = 0,
         shuffle_window: int | str = "64MiB",
@@ -101,6 +104,7 @@ class Loader(BaseLoader[Batch]):
             _engine.open,
             patterns=_arguments.patterns(data),
             columns=None if columns is None else to_requests(columns),
+            classes=None if classes is None else _arguments.names(classes, "classes"),
             narrow_to_32_bits=not self._framework.has_64_bits,
             format=None if format is None else str(format),
             dlio_layout=None
@@ -137,8 +141,8 @@ class Loader(BaseLoader[Batch]):
 
     @property
     def classes(self) -> list[str] | None:
-        """The names of the class folders, by label. None for other data."""
-        return self._engine.classes() or None
+        """By label, the names of the class folders, or of Hugging Face's ClassLabel. Else None."""
+        return [os.fsdecode(name) for name in self._engine.classes()] or None
 
     def __repr__(self) -> str:
         return (

@@ -21,6 +21,7 @@ DatasetSpec dataset_of(const LoaderSettings& settings) {
   dataset.buckets = parse_storage_options(settings.storage_options);
   if (settings.format) dataset.format = &format_named(*settings.format, "format");
   dataset.selection = parse_columns(settings.columns);
+  if (!settings.classes.empty()) dataset.selection.classes = settings.classes;
   return dataset;
 }
 
@@ -129,6 +130,11 @@ std::optional<Batch> Loader::next() {
 std::int64_t Loader::steps() const { return engine_->loader->job().plan().steps(); }
 
 std::vector<std::string> Loader::warnings() const { return engine_->loader->warnings(); }
+
+std::vector<std::string> Loader::classes() const {
+  const std::span<const std::string> names = engine_->loader->job().source().classes();
+  return {names.begin(), names.end()};
+}
 
 void Loader::set_epoch(std::int64_t epoch) {
   engine_->loader->set_epoch(epoch);

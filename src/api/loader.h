@@ -35,6 +35,7 @@ struct LoaderSettings {
   std::optional<std::int64_t> memory_bytes{};
   std::optional<std::string> format{};
   std::vector<std::string> storage_options{};  // each KEY=VALUE
+  std::vector<std::string> classes{};          // of class folders, by label; default: all, sorted
 };
 
 // Row-major. It keeps its memory alive, also beyond its batch and its loader.
@@ -78,6 +79,7 @@ class [[gnu::visibility("default")]] Loader {
 
   [[nodiscard]] std::int64_t steps() const;  // in an epoch; the same on every rank
   [[nodiscard]] std::vector<std::string> warnings() const;
+  [[nodiscard]] std::vector<std::string> classes() const;  // by label; empty if there are no names
 
   // These two end a pass that is under way. The state is the JSON of Python's state_dict().
   void set_epoch(std::int64_t epoch);

@@ -66,6 +66,7 @@ struct DataArguments {
 struct RunArguments {
   DataArguments data;
   std::vector<std::string> columns;
+  std::vector<std::string> classes;
   std::int64_t batch_size = 0;
   std::string step_time;
   std::int64_t epochs = 1;

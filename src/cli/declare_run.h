@@ -62,6 +62,9 @@ inline void declare_training(CLI::App* command, RunArguments& arguments,
          "NAME:dtype=float32:shape=16x16x-1, NAME:ragged, NAME:pad=0, NAME:fill=0, "
          "NAME:source=STORED, NAME:image=224:crop=random:flip")
       ->delimiter(',');
+  option("--classes", arguments.classes, "A,B",
+         "The class folders' names, by label (default: all of them, sorted)")
+      ->delimiter(',');
   option("--epochs", arguments.epochs, "N", "Passes over the data (default: 1)")
       ->check(at_least_one());
   option("--steps", arguments.steps, "N", "End each epoch after this many steps")

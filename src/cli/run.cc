@@ -27,6 +27,7 @@ Prepared prepare(const RunArguments& arguments, const Communicator& job) {
   prepared.step_time = parse_duration(arguments.step_time, "--step-time");
   DatasetSpec& dataset = prepared.dataset = arguments.data.spec();
   dataset.selection = parse_columns(arguments.columns);
+  if (!arguments.classes.empty()) dataset.selection.classes = arguments.classes;
   LoaderOptions options{.order = {.batch_size = arguments.batch_size,
                                   .shuffle = arguments.shuffle,
                                   .seed = arguments.seed,
