@@ -30,16 +30,17 @@ def put(folder, files):
     return folder
 
 
+def png_chunk(body):
+    """`body` is its type and its data."""
+    return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+
 def png_of(width, height, depth, colours, rows, interlaced=False):
     """For the kinds that Pillow cannot write."""
-
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
     header = struct.pack(">IIBBBBB", width, height, depth, colours, 0, 0, interlaced)
     packed = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
     return b"\x89PNG\r\n\x1a\n" + b"".join(
-        map(chunk, (b"IHDR" + header, b"IDAT" + packed, b"IEND"))
+        map(png_chunk, (b"IHDR" + header, b"IDAT" + packed, b"IEND"))
     )
 
 

@@ -214,7 +214,7 @@ def test_hugging_faces_own_files_load(data):
     (batch,) = loader = stoker.Loader(data, 12, columns=columns)
     assert np.array_equal(batch["pixel_values"][0], rows["img"][0])
     assert batch["labels"].tolist() == LABELS
-    assert loader.classes is None
+    assert loader.classes == ["0", "1", "2"]
 
 
 def test_class_folders_in_a_bucket(site):

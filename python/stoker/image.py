@@ -22,9 +22,12 @@ class Image:
             "none" squeezes the whole image.
         resize: The shorter side before a centre crop. Default: the least that covers `size`.
         flip: Mirror half of the images, left to right.
+        exif_transpose: Turn each image upright by its EXIF orientation, before the crop. Default:
+            only in Hugging Face's Parquet, as its own loader does.
         scale: A random crop's least and most share of the area. Default: (0.08, 1).
         ratio: Its least and most width over height. Default: (3 / 4, 4 / 3).
-        mean: With `std`, one number or one per channel: floats are (value / 255 - mean) / std.
+        mean: With `std`, one number or one per channel: floats are (value / 255 - mean) / std,
+            with 65,535 in place of 255 for a 16-bit PNG.
         dtype: uint8, float32, float16 or bfloat16. Default: uint8, or float32 with `mean` or `std`.
         layout: Whether channels come first or last.
         on_error: "replace" gives black for an image that cannot be read, and counts it in the
@@ -38,6 +41,7 @@ class Image:
     crop: Literal["center", "random", "none"] = "center"
     resize: int | None = None
     flip: bool = False
+    exif_transpose: bool | None = None
     scale: Sequence[float] | None = None
     ratio: Sequence[float] | None = None
     mean: float | Sequence[float] | None = None
@@ -52,6 +56,9 @@ def to_image_settings(image: Image, setting: Callable[[str], str]) -> list[tuple
     """As the command line's text, which the engine checks. `setting` names one in a message."""
     settings = {key: str(getattr(image, key)).lower() for key in ("crop", "layout", "on_error")}
     settings["flip"] = str(_arguments.flag(image.flip, setting("flip"))).lower()
+    if image.exif_transpose is not None:
+        turns = _arguments.flag(image.exif_transpose, setting("exif_transpose"))
+        settings["exif_transpose"] = str(turns).lower()
     if image.dtype is not None:
         settings["dtype"] = _arguments.dtype_name(image.dtype)
     for key in ("size", "resize", "scale", "ratio", "mean", "std", "max_pixels"):

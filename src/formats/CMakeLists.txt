@@ -9,10 +9,11 @@ stoker_part(formats
           criteo/vocabulary.cc
           csv/csv_format.cc csv/csv_lines.cc csv/csv_writer.cc csv/first_line.cc csv/heading.cc
           hdf5/hdf5_format.cc hdf5/hdf5_writer.cc hdf5/library.cc
-          image/class_folders.cc image/file_source.cc image/image_format.cc
+          image/class_folders.cc image/file_source.cc image/image_format.cc image/split_names.cc
           indexed/indexed_format.cc
           npy/array_reader.cc npy/npy_format.cc
-          parquet/arrow_pool.cc parquet/chunk_pages.cc parquet/chunk_reader.cc parquet/damage.cc
+          parquet/arrow_pool.cc parquet/chunk_pages.cc parquet/chunk_reader.cc
+          parquet/class_labels.cc parquet/damage.cc
           parquet/dictionary.cc parquet/fast_reader.cc parquet/footer.cc parquet/general_reader.cc
           parquet/levels.cc parquet/manifest.cc parquet/manifest_cache.cc parquet/parquet_source.cc
           parquet/parquet_writer.cc parquet/row_builder.cc parquet/snappy.cc

@@ -11,7 +11,8 @@ const Codec* codec_for(ByteView start) {
 
 std::unique_ptr<Decoder> open_image(ByteView file, const DecodeOptions& options) {
   if (const Codec* codec = codec_for(file)) return codec->open(file, options);
-  throw Unreadable(file.empty() ? "it is empty" : "it is neither JPEG nor PNG");
+  if (file.empty()) throw Unreadable("it is empty");
+  throw Unsupported("it is neither JPEG nor PNG");
 }
 
 }  // namespace stoker::image

@@ -18,6 +18,12 @@ class Unreadable : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A file that may well be sound, but is of a kind that is not read.
+class Unsupported : public Unreadable {
+ public:
+  using Unreadable::Unreadable;
+};
+
 // Rows, columns and, unless it is grey, channels.
 struct Pixels {
   [[nodiscard]] std::int64_t height() const { return shape[0]; }
@@ -29,8 +35,9 @@ struct Pixels {
   Shape shape;
 };
 
-// Of an RGBX pixel: red, green, blue, and a byte without meaning.
-inline constexpr Bytes kPixelBytes = 4;
+// Of an RGBX pixel: red, green, blue, and a value without meaning.
+inline constexpr std::int64_t kPixelValues = 4;
+inline constexpr Bytes kPixelBytes = kPixelValues;  // at 8 bits
 
 // One image whose header has been read. It is decoded once: as stored, or row by row as RGBX.
 // One thread at a time. Any call may throw Unreadable, after which it can only be destroyed.
@@ -47,6 +54,8 @@ class Decoder {
 
   // The largest power of two by which decoding can divide both sides, rounding up.
   [[nodiscard]] virtual int most_reduction() const { return 1; }
+  // Before start_rows(). Returns whether the image has 16-bit values, which its rows then have too.
+  virtual bool keep_16_bits() { return false; }
   // Rows and columns count after the reduction. Returns the columns that each row will have,
   // which include `columns`.
   virtual Range start_rows(int reduction, std::int64_t first_row, Range columns) = 0;

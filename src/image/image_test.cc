@@ -49,10 +49,8 @@ Levels decoded(std::string_view file, const View& view) {
   const PixelWriter writer(
       {.height = view.rows.count, .width = view.columns.count, .has_channels_last = true});
   Levels out(writer.image_bytes());
-  decode_view(*open_image(bytes_of(file), {.pool = pool()}), view, pool(),
-              [&](std::int64_t row, const std::uint8_t* pixels) {
-                writer.put_row(pixels, row, std::as_writable_bytes(std::span(out)).data());
-              });
+  decode_view(*open_image(bytes_of(file), {.pool = pool()}), view, pool(), writer,
+              std::as_writable_bytes(std::span(out)).data());
   return out;
 }
 

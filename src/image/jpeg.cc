@@ -26,6 +26,11 @@ namespace {
 // A file of many tiny scans could take hours.
 constexpr int kMostScans = 500;
 
+// libjpeg's errors for what the standard allows and it lacks.
+constexpr auto kUnsupportedCodes = std::to_array<int>(
+    {JERR_SOF_UNSUPPORTED, JERR_BAD_PRECISION, JERR_EMPTY_IMAGE, JERR_IMAGE_TOO_BIG,
+     JERR_FRACT_SAMPLE_NOTIMPL, JERR_CONVERSION_NOTIMPL, JERR_NOTIMPL});
+
 // The start of libjpeg's private jpeg_entropy_decoder. It has been so since libjpeg 6b, but a
 // release that nobody has checked keeps its own decoder.
 struct EntropyDecoder {
@@ -65,6 +70,8 @@ class JpegDecoder final : public Decoder {
       jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
       jpeg_read_header(&info_, TRUE);
     });
+    if (info_.data_precision != 8)
+      throw Unsupported(fmt::format("{}-bit JPEGs are not supported", info_.data_precision));
   }
 
   [[nodiscard]] Pixels stored() const override {
@@ -75,7 +82,6 @@ class JpegDecoder final : public Decoder {
 
   void read_stored(std::byte* out) override {
     const Bytes row_bytes = Bytes{info_.image_width} * info_.num_components;
-    allows_stray_bytes_ = false;  // after the pixels, they are the only sign of some damage
     attempt([&] {
       jpeg_start_decompress(&info_);
       while (info_.output_scanline < info_.output_height) {
@@ -158,7 +164,10 @@ class JpegDecoder final : public Decoder {
   template <typename Work>
   void attempt(const Work& work) {
     // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp)
-    if (setjmp(jump_) != 0) throw Unreadable(finding_.data());
+    if (setjmp(jump_) != 0) {
+      if (is_unsupported_) throw Unsupported(finding_.data());
+      throw Unreadable(finding_.data());
+    }
     work();
   }
 
@@ -172,7 +181,9 @@ class JpegDecoder final : public Decoder {
   }
 
   static void fail(j_common_ptr info) {
-    if (info->err->msg_code == JWRN_JPEG_EOF) owner_of(info).give_up("it is cut short");
+    const int code = info->err->msg_code;
+    if (code == JWRN_JPEG_EOF) owner_of(info).give_up("it is cut short");
+    owner_of(info).is_unsupported_ = std::ranges::count(kUnsupportedCodes, code) > 0;
     std::array<char, JMSG_LENGTH_MAX> message{};
     info->err->format_message(info, message.data());
     owner_of(info).give_up(message.data());
@@ -182,11 +193,8 @@ class JpegDecoder final : public Decoder {
   // and editors that leave the pixels alone.
   static void warn(j_common_ptr info, int level) {
     const int code = info->err->msg_code;
-    const int next_marker = info->err->msg_parm.i[1];
-    const bool is_between_segments = next_marker < JPEG_RST0 || next_marker > JPEG_RST0 + 7;
-    const bool is_harmless =
-        code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL ||
-        (code == JWRN_EXTRANEOUS_DATA && is_between_segments && owner_of(info).allows_stray_bytes_);
+    const bool is_harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
+                             code == JWRN_NOT_SEQUENTIAL || code == JWRN_EXTRANEOUS_DATA;
     if (level < 0 && !is_harmless) fail(info);
   }
 
@@ -228,7 +236,7 @@ class JpegDecoder final : public Decoder {
   std::jmp_buf jump_{};
   std::array<char, JMSG_LENGTH_MAX> finding_{};
   std::list<Blocks> blocks_;
-  bool allows_stray_bytes_ = true;
+  bool is_unsupported_ = false;        // what the finding says
   std::unique_ptr<HuffmanScan> scan_;  // if libjpeg's has been replaced
   Range cropped_units_;                // of a row of them
   std::int64_t next_unit_ = 0;

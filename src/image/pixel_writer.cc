@@ -1,5 +1,7 @@
 #include "image/pixel_writer.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/cast.h"
@@ -64,13 +66,14 @@ PixelWriter::PixelWriter(const ImageRequest& request)
     : height_(request.height),
       width_(request.width),
       dtype_(request.dtype),
-      has_channels_last_(request.has_channels_last) {
+      has_channels_last_(request.has_channels_last),
+      mean_(request.mean),
+      deviation_(request.deviation) {
   if (dtype_ == DType::kUInt8) return;
   std::vector<double> values;
   for (int channel = 0; channel < 3; ++channel) {
     for (int level = 0; level < kLevels; ++level)
-      values.push_back(((level / 255.0) - request.mean.at(channel)) /
-                       request.deviation.at(channel));
+      values.push_back(normalised(level / 255.0, channel));
   }
   table_.resize(values.size() * size_of(dtype_));
   const std::int64_t fitted = cast_function(DType::kFloat64, dtype_)(
@@ -110,6 +113,25 @@ void PixelWriter::put_row(const std::uint8_t* pixels, std::int64_t row, std::byt
     look_up<float>(pixels, row, image);
   } else {
     look_up<std::uint16_t>(pixels, row, image);
+  }
+}
+
+void PixelWriter::put_row(const float* pixels, std::int64_t row, std::byte* image) const {
+  constexpr double kWhite = 65535;
+  const std::int64_t planes = has_channels_last_ ? 1 : 3;
+  const std::int64_t channels = 3 / planes;  // of each
+  std::vector<double> values(width_ * channels);
+  for (std::int64_t plane = 0; plane < planes; ++plane) {
+    for (std::int64_t column = 0; column < width_; ++column) {
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        const double value = pixels[(column * kPixelValues) + plane + channel];
+        values[(column * channels) + channel] =
+            normalised(std::min(value, kWhite) / kWhite, plane + channel);
+      }
+    }
+    const Bytes offset = ((plane * height_) + row) * std::ssize(values) * size_of(dtype_);
+    cast_function(DType::kFloat64, dtype_)(std::as_bytes(std::span(values)).data(), image + offset,
+                                           std::ssize(values));
   }
 }
 

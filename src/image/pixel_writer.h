@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -17,11 +18,17 @@ class PixelWriter {
 
   [[nodiscard]] Shape shape() const;
   [[nodiscard]] Bytes image_bytes() const { return element_count(shape()) * size_of(dtype_); }
+  [[nodiscard]] bool has_floats() const { return dtype_ != DType::kUInt8; }
 
   // `image` is aligned to its values.
   void put_row(const std::uint8_t* pixels, std::int64_t row, std::byte* image) const;
+  // Of values on a scale of 0 to 65,535. Only if has_floats().
+  void put_row(const float* pixels, std::int64_t row, std::byte* image) const;
 
  private:
+  [[nodiscard]] double normalised(double share_of_white, std::int64_t channel) const {
+    return (share_of_white - mean_.at(channel)) / deviation_.at(channel);
+  }
   template <typename Value>
   void look_up(const std::uint8_t* pixels, std::int64_t row, std::byte* image) const;
 
@@ -29,6 +36,8 @@ class PixelWriter {
   std::int64_t width_;
   DType dtype_;
   bool has_channels_last_;
+  std::array<double, 3> mean_;
+  std::array<double, 3> deviation_;
   std::vector<std::byte> table_;  // of floats: by channel, what each of the 256 levels becomes
 };
 

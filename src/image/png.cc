@@ -15,6 +15,9 @@
 namespace stoker::image {
 namespace {
 
+// Bounds the rows that a file of a few bytes can have allocated.
+constexpr std::int64_t kMostSide = 1'000'000;
+
 class Session {
  public:
   explicit Session(bool is_writing)
@@ -61,10 +64,21 @@ class PngDecoder final : public Decoder {
       std::memcpy(out, bytes.data(), size);
       bytes = bytes.subspan(size);
     });
-    attempt([&] { png_read_info(png_, info_); });
+    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    // Some writers declare a smaller window than they use.
+    png_set_option(png_, PNG_MAXIMUM_INFLATE_WINDOW, PNG_OPTION_ON);
+    attempt([&] {
+      // Texts and profiles change no pixel, so neither their sizes nor their faults matter.
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+      png_read_info(png_, info_);
+    });
     colours_ = png_get_color_type(png_, info_);
     if (png_get_bit_depth(png_, info_) == 16) stored_.dtype = DType::kUInt16;
     stored_.shape = {png_get_image_height(png_, info_), png_get_image_width(png_, info_)};
+    if (std::ranges::max(stored_.shape) > kMostSide) {
+      throw Unsupported(fmt::format("PNGs with a side of over {} pixels are not supported",
+                                    format_count(kMostSide)));
+    }
     const int channels = colours_ == PNG_COLOR_TYPE_PALETTE ? 3 : png_get_channels(png_, info_);
     if (channels > 1) stored_.shape.push_back(channels);
   }
@@ -83,12 +97,17 @@ class PngDecoder final : public Decoder {
     read_whole(out);
   }
 
+  bool keep_16_bits() override {
+    row_dtype_ = stored_.dtype;
+    return row_dtype_ == DType::kUInt16;
+  }
+
   Range start_rows(int /*reduction*/, std::int64_t first_row, Range /*columns*/) override {
     png_set_expand(png_);
-    png_set_strip_16(png_);
+    row_dtype_ == DType::kUInt16 ? png_set_swap(png_) : png_set_strip_16(png_);
     png_set_gray_to_rgb(png_);
     png_set_filler(png_, 0, PNG_FILLER_AFTER);
-    start(stored_.width() * kPixelBytes);
+    start(stored_.width() * kPixelValues * size_of(row_dtype_));
     if (passes_ > 1) {
       whole_ = pool_.allocate(stored_.height() * row_bytes_, Owner::kReaders);
       read_whole(whole_.data());
@@ -149,6 +168,7 @@ class PngDecoder final : public Decoder {
   BufferPool& pool_;
   int colours_ = 0;
   Pixels stored_;
+  DType row_dtype_ = DType::kUInt8;
   Bytes row_bytes_ = 0;
   int passes_ = 1;
   std::int64_t row_ = 0;

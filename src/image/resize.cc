@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 #include <vector>
 
 // Highway compiles the block below once per instruction set, by including this file again.
@@ -21,14 +22,15 @@ constexpr int kFractionBits = 7;   // of a value between the two passes
 constexpr Bytes kRowPadding = 64;  // rows are worked on in whole vectors
 
 // For each pixel along one axis of the result, `width` weights for the pixels from its first on.
+template <typename Weight>
 struct Taps {
-  [[nodiscard]] const std::int16_t* weights_of(std::int64_t pixel) const {
+  [[nodiscard]] const Weight* weights_of(std::int64_t pixel) const {
     return weights.data() + (pixel * width);
   }
 
   std::int64_t width = 0;  // even, since they are multiplied in pairs
   std::vector<std::int64_t> firsts;
-  std::vector<std::int16_t> weights;
+  std::vector<Weight> weights;
   Range used;  // any pixel beyond has no weight
 };
 
@@ -103,7 +105,8 @@ void blend_rows(std::span<const std::uint8_t* const> rows, const std::int16_t* w
 
 // A vector holds one pixel's sums. `kWidth` is that of the taps, or 0 for any.
 template <std::int64_t kWidth>
-void blend_columns_of(const std::int16_t* row, const Taps& taps, std::uint8_t* HWY_RESTRICT out) {
+void blend_columns_of(const std::int16_t* row, const Taps<std::int16_t>& taps,
+                      std::uint8_t* HWY_RESTRICT out) {
   constexpr int kShift = kWeightBits + kFractionBits;
   const hn::Full128<std::int32_t> sums;
   const hn::Full128<std::int16_t> pairs;
@@ -126,7 +129,7 @@ void blend_columns_of(const std::int16_t* row, const Taps& taps, std::uint8_t* H
   }
 }
 
-void blend_columns(const std::int16_t* row, const Taps& taps, std::uint8_t* out) {
+void blend_columns(const std::int16_t* row, const Taps<std::int16_t>& taps, std::uint8_t* out) {
   if (taps.width == 2) {
     blend_columns_of<2>(row, taps, out);
   } else if (taps.width == 4) {
@@ -148,7 +151,8 @@ HWY_EXPORT(blend_rows);
 HWY_EXPORT(blend_columns);
 
 // A triangle over each pixel of the result, as wide as two of the larger kind of pixel.
-Taps taps_of(const Axis& axis, bool is_reversed) {
+template <typename Weight>
+Taps<Weight> taps_of(const Axis& axis, bool is_reversed) {
   const double reach = std::max(axis.step, 1.0);
   const auto centre_of = [&](std::int64_t pixel) {
     return axis.first + ((static_cast<double>(pixel) + 0.5) * axis.step);
@@ -160,7 +164,7 @@ Taps taps_of(const Axis& axis, bool is_reversed) {
     };
     return Range{.first = edge(-reach), .count = edge(reach) - edge(-reach)};
   };
-  Taps taps{
+  Taps<Weight> taps{
       .used = {.first = under(0).first, .count = under(axis.count - 1).end() - under(0).first}};
   for (std::int64_t pixel = 0; pixel < axis.count; ++pixel)
     taps.width = std::max(taps.width, round_up(under(pixel).count, 2));
@@ -177,10 +181,13 @@ Taps taps_of(const Axis& axis, bool is_reversed) {
       running[tap] = total += std::max(reach - std::abs(distance), 0.0);
     }
     // Rounding the running sum keeps the whole exact, so a plain colour stays as it is.
+    constexpr bool kIsFloat = std::is_floating_point_v<Weight>;
+    constexpr std::int64_t kWhole = kIsFloat ? 1 << 24 : 1 << kWeightBits;
     std::int64_t given = 0;
     for (std::int64_t tap = 0; tap < range.count; ++tap) {
-      const std::int64_t due = std::lrint(running[tap] / total * (1 << kWeightBits));
-      taps.weights[(place * taps.width) + tap] = static_cast<std::int16_t>(due - given);
+      const std::int64_t due = std::lrint(running[tap] / total * kWhole);
+      auto& weight = taps.weights[(place * taps.width) + tap] = static_cast<Weight>(due - given);
+      if constexpr (kIsFloat) weight /= kWhole;
       given = due;
     }
   }
@@ -195,43 +202,122 @@ int reduction_for(const View& view, int most) {
   return reduction;
 }
 
-}  // namespace
+// The arithmetic for 8-bit values, which is in fixed point.
+struct Levels8 {
+  using Stored = std::uint8_t;
+  using Weight = std::int16_t;  // also the type of a value between the two passes
+  using Result = std::uint8_t;
 
-// Rows are blended first: that pass fills whole vectors, and leaves fewer rows for the other.
-void decode_view(Decoder& decoder, const View& view, BufferPool& pool, const RowTaker& take) {
+  static void blend_down(std::span<const Stored* const> rows, const Weight* weights,
+                         std::int64_t count, Weight* out) {
+    HWY_DYNAMIC_DISPATCH(blend_rows)(rows, weights, count, out);
+  }
+  static void blend_across(const Weight* row, const Taps<Weight>& taps, Result* out) {
+    HWY_DYNAMIC_DISPATCH(blend_columns)(row, taps, out);
+  }
+};
+
+struct Levels16 {
+  using Stored = std::uint16_t;
+  using Weight = float;
+  using Result = float;
+
+  static void blend_down(std::span<const Stored* const> rows, const Weight* weights,
+                         std::int64_t count, Weight* out) {
+    std::fill_n(out, count, 0.0F);
+    for (const Stored* row : rows) {
+      const Weight weight = *weights++;
+      for (std::int64_t at = 0; at < count; ++at) out[at] += weight * static_cast<float>(row[at]);
+    }
+  }
+  static void blend_across(const Weight* row, const Taps<Weight>& taps, Result* out) {
+    const Weight* weights = taps.weights.data();
+    for (const std::int64_t first : taps.firsts) {
+      std::fill_n(out, kPixelValues, 0.0F);
+      for (std::int64_t tap = 0; tap < taps.width; ++tap) {
+        for (std::int64_t channel = 0; channel < kPixelValues; ++channel)
+          out[channel] += weights[tap] * row[((first + tap) * kPixelValues) + channel];
+      }
+      weights += taps.width;
+      out += kPixelValues;
+    }
+  }
+};
+
+// Calls `take` with the number and the RGBX values of each row of the result, as it is before any
+// transposition. Rows are blended first: that pass fills whole vectors, and leaves fewer rows for
+// the other.
+template <typename Levels, typename Take>
+void resize_rows(Decoder& decoder, const View& view, BufferPool& pool, const Take& take) {
+  using Stored = Levels::Stored;
+  using Weight = Levels::Weight;
   const int reduction = reduction_for(view, decoder.most_reduction());
-  const Taps down = taps_of(view.rows.reduced(reduction), false);
-  Taps across = taps_of(view.columns.reduced(reduction), view.is_flipped);
+  const auto down = taps_of<Weight>(view.rows.reduced(reduction), false);
+  auto across = taps_of<Weight>(view.columns.reduced(reduction), view.is_flipped);
   for (std::int64_t& first : across.firsts) first -= across.used.first;
   const Range decoded = decoder.start_rows(reduction, down.used.first, across.used);
 
   // libjpeg-turbo writes an aligned row past the processor's cache, but these are read at once.
-  constexpr Bytes kMisalignment = kPixelBytes;
-  const Bytes stride =
-      round_up(kMisalignment + (decoded.count * kPixelBytes), kRowPadding) + kRowPadding;
-  const Buffer ring = pool.allocate(down.width * stride, Owner::kReaders);
+  constexpr std::int64_t kMisalignment = kPixelValues;
+  const std::int64_t stride =
+      round_up(kMisalignment + (decoded.count * kPixelValues), kRowPadding) + kRowPadding;
+  const Buffer ring = pool.allocate(down.width * stride * Bytes{sizeof(Stored)}, Owner::kReaders);
   const auto place_of = [&](std::int64_t row) {
-    return reinterpret_cast<std::uint8_t*>(ring.data()) + (row % down.width * stride) +
-           kMisalignment;
+    return reinterpret_cast<Stored*>(ring.data()) + (row % down.width * stride) + kMisalignment;
   };
-  const Bytes unused = (across.used.first - decoded.first) * kPixelBytes;
-  std::vector<const std::uint8_t*> rows(down.width);
-  std::vector<std::int16_t> blended(((across.used.count + across.width) * kPixelBytes) +
-                                    kRowPadding);
-  std::vector<std::uint8_t> result(view.columns.count * kPixelBytes);
+  const std::int64_t unused = (across.used.first - decoded.first) * kPixelValues;
+  std::vector<const Stored*> rows(down.width);
+  std::vector<Weight> blended(((across.used.count + across.width) * kPixelValues) + kRowPadding);
+  std::vector<typename Levels::Result> result(view.columns.count * kPixelValues);
 
   std::int64_t next = down.used.first;
   for (std::int64_t row = 0; row < view.rows.count; ++row) {
     const std::int64_t first = down.firsts[row];
-    while (next < std::min(first + down.width, down.used.end())) decoder.read_row(place_of(next++));
+    while (next < std::min(first + down.width, down.used.end()))
+      decoder.read_row(reinterpret_cast<std::uint8_t*>(place_of(next++)));
     for (std::int64_t tap = 0; tap < down.width; ++tap)
       rows[tap] = place_of(std::min(first + tap, next - 1)) + unused;
-    HWY_DYNAMIC_DISPATCH(blend_rows)(rows, down.weights_of(row), across.used.count * kPixelBytes,
-                                     blended.data());
-    HWY_DYNAMIC_DISPATCH(blend_columns)(blended.data(), across, result.data());
-    take(row, result.data());
+    Levels::blend_down(rows, down.weights_of(row), across.used.count * kPixelValues,
+                       blended.data());
+    Levels::blend_across(blended.data(), across, result.data());
+    take(view.is_upside_down ? view.rows.count - 1 - row : row, result.data());
   }
   decoder.finish_rows();
+}
+
+template <typename Levels>
+void write_view(Decoder& decoder, const View& view, BufferPool& pool, const PixelWriter& writer,
+                std::byte* image) {
+  using Result = Levels::Result;
+  const auto put_row = [&](std::int64_t row, const Result* pixels) {
+    writer.put_row(pixels, row, image);
+  };
+  if (!view.is_transposed) {
+    resize_rows<Levels>(decoder, view, pool, put_row);
+    return;
+  }
+  const std::int64_t height = view.columns.count;
+  const std::int64_t stride = view.rows.count * kPixelValues;
+  const Buffer whole = pool.allocate(height * stride * Bytes{sizeof(Result)}, Owner::kReaders);
+  auto* const values = reinterpret_cast<Result*>(whole.data());
+  resize_rows<Levels>(decoder, view, pool, [&](std::int64_t column, const Result* pixels) {
+    for (std::int64_t row = 0; row < height; ++row) {
+      std::copy_n(pixels + (row * kPixelValues), kPixelValues,
+                  values + (row * stride) + (column * kPixelValues));
+    }
+  });
+  for (std::int64_t row = 0; row < height; ++row) put_row(row, values + (row * stride));
+}
+
+}  // namespace
+
+void decode_view(Decoder& decoder, const View& view, BufferPool& pool, const PixelWriter& writer,
+                 std::byte* image) {
+  if (writer.has_floats() && decoder.keep_16_bits()) {
+    write_view<Levels16>(decoder, view, pool, writer, image);
+  } else {
+    write_view<Levels8>(decoder, view, pool, writer, image);
+  }
 }
 
 }  // namespace stoker::image

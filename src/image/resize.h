@@ -1,20 +1,19 @@
 #pragma once
 
-#include <cstdint>
-#include <functional>
+#include <cstddef>
 
 #include "image/codec.h"
+#include "image/pixel_writer.h"
 #include "image/view.h"
 
 namespace stoker::image {
 
-// Takes one row of the result as RGBX, which lasts until it returns.
-using RowTaker = std::function<void(std::int64_t row, const std::uint8_t* pixels)>;
-
-// Decodes what `view` needs, and resizes it with Pillow's and torchvision's antialiased bilinear
-// filter. It holds only the rows that one row of the result draws on. A view that shrinks the image
-// four times or more is decoded smaller, if the decoder can. The result is the same on every
+// Decodes what `view` needs, resizes it with Pillow's and torchvision's antialiased bilinear
+// filter, and has `writer` put it into `image`. Of the stored rows, it holds only those that one
+// row of the result draws on. A view that shrinks the image four times or more is decoded smaller,
+// if the decoder can. Floats keep the precision of 16-bit values. The result is the same on every
 // processor. Throws Unreadable.
-void decode_view(Decoder& decoder, const View& view, BufferPool& pool, const RowTaker& take);
+void decode_view(Decoder& decoder, const View& view, BufferPool& pool, const PixelWriter& writer,
+                 std::byte* image);
 
 }  // namespace stoker::image

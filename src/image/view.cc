@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace stoker::image {
 namespace {
@@ -76,15 +77,33 @@ Axis Axis::reduced(int reduction) const {
           .limits = {.first = low, .count = divide_up(limits.end(), reduction) - low}};
 }
 
+Axis Axis::mirrored(std::int64_t size) const {
+  return {.count = count,
+          .first = real(size) - first - (real(count) * step),
+          .step = step,
+          .limits = {.first = size - limits.end(), .count = limits.count}};
+}
+
 View choose_view(const ImageRequest& request, std::int64_t height, std::int64_t width,
-                 Random random) {
+                 Random random, Orientation orientation) {
+  if (orientation.transposes) std::swap(height, width);
   const bool is_heads = random.below(2) == 1;  // always drawn, so that flipping moves no crop
   View view{.rows = cut_then_resized({.count = height}, request.height),
             .columns = cut_then_resized({.count = width}, request.width)};
   if (request.crop == ImageRequest::Crop::kCenter) view = centre_view(request, height, width);
   if (request.crop == ImageRequest::Crop::kRandom)
     view = random_view(request, height, width, random);
-  view.is_flipped = request.flips && is_heads;
+
+  // From the upright image back to the stored one.
+  if (orientation.mirrors_left_right) view.columns = view.columns.mirrored(width);
+  if (orientation.mirrors_top_bottom) view.rows = view.rows.mirrored(height);
+  view.is_flipped = (request.flips && is_heads) != orientation.mirrors_left_right;
+  view.is_upside_down = orientation.mirrors_top_bottom;
+  view.is_transposed = orientation.transposes;
+  if (orientation.transposes) {
+    std::swap(view.rows, view.columns);
+    std::swap(view.is_flipped, view.is_upside_down);
+  }
   return view;
 }
 

@@ -68,10 +68,9 @@ class DecodeImages final : public Transform {
     }
     const image::View view = image::choose_view(
         request_, stored.height(), stored.width(),
-        Random(RandomUse::kSample, {context.seed, context.epoch, stored_row, name_key_}));
-    image::decode_view(
-        *decoder, view, context.pool,
-        [&](std::int64_t row, const std::uint8_t* pixels) { writer_.put_row(pixels, row, out); });
+        Random(RandomUse::kSample, {context.seed, context.epoch, stored_row, name_key_}),
+        request_.turns_upright == true ? image::read_orientation(file) : image::Orientation{});
+    image::decode_view(*decoder, view, context.pool, writer_, out);
   }
 
   void replace(std::int64_t stored_row, std::string_view finding, const TransformContext& context,

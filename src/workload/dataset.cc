@@ -13,25 +13,42 @@
 #include "workload/image_columns.h"
 
 namespace stoker {
+namespace {
 
-std::shared_ptr<const Source> open_source(const std::shared_ptr<const FileSystem>& file_system,
-                                          FoundData data, const ColumnSelection& selection,
+// Leaves `selection` as the Source was asked for it.
+std::shared_ptr<const Source> open_stored(const std::shared_ptr<const FileSystem>& file_system,
+                                          FoundData data, ColumnSelection& selection,
                                           const ReadSettings& settings,
+                                          const ClassRules& class_rules,
                                           std::vector<std::string>& warnings, const Poll& poll) {
   if (reads_image_files(*data.format, selection)) {
-    return open_image_files(file_system, std::move(data.found), selection, warnings);
+    return open_image_files(file_system, std::move(data.found), selection, class_rules, warnings);
   }
   const std::optional<CacheFolder> cache = CacheFolder::standard();
   if (data.format->has_records()) {
     const auto manifest =
-        survey_files(file_system, std::move(data), {.settings = settings, .cache = cache}, poll);
-    return open_source(manifest, stored_selection(selection, *manifest), warnings);
+        survey_files(file_system, std::move(data),
+                     {.settings = settings, .cache = cache, .class_rules = class_rules}, poll);
+    selection = stored_selection(selection, *manifest);
+    return open_source(manifest, selection, warnings);
   }
   const auto manifest = parquet_format::build_manifest(
       file_system, std::move(data.found),
       {.wanted = wanted_with_images(selection), .cache = cache, .check_crc = settings.check_crc},
       poll);
-  return parquet_format::open_source(manifest, stored_selection(selection, *manifest), warnings);
+  selection = stored_selection(selection, *manifest);
+  return parquet_format::open_source(manifest, selection, warnings);
+}
+
+}  // namespace
+
+std::shared_ptr<const Source> open_source(const std::shared_ptr<const FileSystem>& file_system,
+                                          FoundData data, const ColumnSelection& selection,
+                                          const ReadSettings& settings,
+                                          std::vector<std::string>& warnings, const Poll& poll) {
+  ColumnSelection stored = selection;
+  return open_stored(file_system, std::move(data), stored, settings,
+                     ClassRules{.names = selection.classes}, warnings, poll);
 }
 
 void open_with_storage(const DatasetSpec& dataset, const Poll& poll, OpenedData& data,
@@ -44,10 +61,11 @@ void open_with_storage(const DatasetSpec& dataset, const Poll& poll, OpenedData&
     if (stop.stop_requested()) throw Error("opening was cancelled.");
   };
   parallel_for(1, 1, [&](std::int64_t /*index*/) { open(check_stop); }, stopping(poll, stop));
+  if (dataset.selection.classes) check_classes(*dataset.selection.classes, *data.source);
 }
 
 OpenedData open_dataset(const DatasetSpec& dataset, const Poll& poll) {
-  const ColumnSelection& selection = dataset.selection;
+  ColumnSelection selection = dataset.selection;
   OpenedData data;
   open_with_storage(dataset, poll, data, [&](const Poll& check_stop) {
     FoundData found = find_data(*data.file_system, dataset.patterns, dataset.format,
@@ -56,8 +74,10 @@ OpenedData open_dataset(const DatasetSpec& dataset, const Poll& poll) {
     const std::size_t more = files.size() * (dataset.copies - 1);
     for (std::size_t i = 0; i < more; ++i) files.push_back(files[i]);
     data.has_row_per_file = reads_image_files(*found.format, selection);
-    data.source = open_source(data.file_system, std::move(found), selection, dataset.settings,
-                              data.warnings, check_stop);
+    const ClassRules class_rules{.names = selection.classes,
+                                 .is_of_state_2 = dataset.file_order == FileOrder::kOfState2};
+    data.source = open_stored(data.file_system, std::move(found), selection, dataset.settings,
+                              class_rules, data.warnings, check_stop);
   });
   for (int column = 0; selection.columns && column < std::ssize(*selection.columns); ++column) {
     const ColumnRequest& request = (*selection.columns)[column];

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "core/error.h"
 #include "formats/parquet/parquet_source.h"
 #include "formats/records/record_columns.h"
@@ -41,6 +43,8 @@ ColumnSelection stored_selection(const ColumnSelection& selection, const RecordM
   };
   ColumnSelection stored = selection;
   for (ColumnRequest& request : requests_of(stored)) {
+    if (request.source == "label" && !manifest.label_problem.empty())
+      throw_no_labels(manifest.label_problem);
     const std::string usual =
         request.source == "label" ? "image/class/label" : request.source + "/encoded";
     if (!is_stored(request.source) && is_stored(usual)) request.source = usual;
@@ -56,6 +60,8 @@ ColumnSelection stored_selection(const ColumnSelection& selection,
     if (!request.image || manifest.entries.empty()) continue;
     if (find_column(*manifest.entries.front().footer.columns, bytes_field_of(request)) != nullptr)
       request.source = bytes_field_of(request);
+    if (!request.image->turns_upright)
+      request.image->turns_upright = request.source.ends_with(".bytes");
     request.fill = std::int64_t{0};  // a null is then an empty file, which the Transform deals with
   }
   return stored;
@@ -68,6 +74,25 @@ parquet_format::WantedColumns wanted_with_images(const ColumnSelection& selectio
     if (request.image) wanted->insert(bytes_field_of(request));
   }
   return wanted;
+}
+
+void check_classes(std::span<const std::string> wanted, const Source& source) {
+  if (wanted.empty()) throw ConfigError("classes is empty. Name the classes, or drop it.");
+  const std::span<const std::string> stored = source.classes();
+  const auto [ours, theirs] = std::ranges::mismatch(wanted, stored);
+  if (ours == wanted.end() && theirs == stored.end()) return;
+  if (stored.empty()) {
+    throw ConfigError(
+        "classes is given, but the data has neither class folders nor one column with Hugging "
+        "Face's ClassLabel. Drop it.");
+  }
+  const auto shown = [](auto name, std::span<const std::string> names) {
+    return name == names.end() ? "nothing" : fmt::format("\"{}\"", *name);
+  };
+  throw ConfigError(fmt::format(
+      "the label {} stands for {} in classes, but for {} in the files, which store their labels as "
+      "numbers. Drop classes, or write the files with these.",
+      ours - wanted.begin(), shown(ours, wanted), shown(theirs, stored)));
 }
 
 }  // namespace stoker

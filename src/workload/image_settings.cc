@@ -21,9 +21,9 @@ constexpr std::int64_t kMostSide = 65536;
 class Settings {
  public:
   Settings(std::string_view column, const ImageSettings& settings) : column_(column) {
-    const std::vector<std::string> known{"size",  "crop",   "resize",   "flip",
-                                         "scale", "ratio",  "mean",     "std",
-                                         "dtype", "layout", "on_error", "max_pixels"};
+    const std::vector<std::string> known{
+        "size", "crop",  "resize", "flip",     "scale",      "ratio",         "mean",
+        "std",  "dtype", "layout", "on_error", "max_pixels", "exif_transpose"};
     for (const auto& [key, text] : settings) {
       if (std::ranges::count(known, key) == 0) {
         throw ConfigError(fmt::format("the image column \"{}\" has the unknown setting \"{}\". {}",
@@ -50,6 +50,12 @@ class Settings {
     const auto found = std::ranges::find(choices, text(key));
     require(found != choices.end(), key, fmt::format("must be {}", fmt::join(choices, " or ")));
     return static_cast<int>(found - choices.begin());
+  }
+
+  // Its name alone means true.
+  [[nodiscard]] std::optional<bool> flag(const std::string& key) const {
+    if (!has(key)) return std::nullopt;
+    return text(key).empty() || choice(key, {"false", "true"}) == 1;
   }
 
   // One number stands for all of them.
@@ -91,8 +97,8 @@ void read_geometry(const Settings& settings, ImageRequest& request) {
     request.width = std::llround(size->back());
   }
   request.crop = static_cast<Crop>(settings.choice("crop", {"center", "random", "none"}));
-  request.flips = settings.has("flip") && (settings.text("flip").empty() ||
-                                           settings.choice("flip", {"false", "true"}) == 1);
+  request.flips = settings.flag("flip").value_or(false);
+  request.turns_upright = settings.flag("exif_transpose");
   if (const auto resize = settings.counts<1>("resize", kMostSide)) {
     request.resize = std::llround(resize->front());
     settings.require(request.crop == Crop::kCenter, "resize",

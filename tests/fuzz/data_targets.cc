@@ -126,13 +126,13 @@ void read_image(std::string_view input) {
     }
     ImageRequest request{.height = 9, .width = 13};
     if (input.size() % 3 == 1) request.crop = ImageRequest::Crop::kRandom;
+    if (input.size() % 2 == 1) request.dtype = DType::kFloat32;
     const image::PixelWriter writer(request);
     std::vector<std::byte> out(writer.image_bytes());
     const image::View view = image::choose_view(request, stored.height(), stored.width(),
-                                                Random(RandomUse::kTest, {std::ssize(input)}));
-    image::decode_view(*decoder, view, *pool, [&](std::int64_t row, const std::uint8_t* pixels) {
-      writer.put_row(pixels, row, out.data());
-    });
+                                                Random(RandomUse::kTest, {std::ssize(input)}),
+                                                image::read_orientation(bytes_of(input)));
+    image::decode_view(*decoder, view, *pool, writer, out.data());
   });
 }
 

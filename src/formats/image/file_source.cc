@@ -10,7 +10,6 @@
 #include "core/text.h"
 #include "core/threads.h"
 #include "formats/file_digest.h"
-#include "formats/image/class_folders.h"
 #include "formats/records/column_sink.h"
 #include "formats/records/record_file.h"
 #include "storage/path.h"
@@ -27,7 +26,7 @@ constexpr int kDigestedFiles = 8;
 class FileSource final : public Source {
  public:
   FileSource(std::shared_ptr<const FileSystem> file_system, FoundFiles found,
-             const ColumnSelection& selection)
+             const ColumnSelection& selection, const ClassRules& class_rules)
       : file_system_(std::move(file_system)), files_(std::move(found.files)) {
     std::vector<std::string_view> paths;
     for (const FileInfo& file : files_) {
@@ -36,7 +35,7 @@ class FileSource final : public Source {
       const std::string_view name = paths.back().substr(file.path.rfind('/') + 1);
       fingerprint_ = hash_bytes(name, fingerprint_ + file.size);
     }
-    classes_ = find_classes(found.patterns, paths);
+    classes_ = find_classes(*file_system_, found.patterns, paths, class_rules);
     fingerprint_ = hash_bytes(text_of(std::as_bytes(std::span(classes_.labels))), fingerprint_);
     for (const ColumnRequest& request : selection.columns.value_or(std::vector<ColumnRequest>()))
       add_column(request, selection.narrow_to_32_bits);
@@ -157,8 +156,7 @@ class FileSource final : public Source {
     }
     RecordColumn column{.type = {.type = "bytes", .kind = ColumnType::Kind::kBytes}};
     if (request.source == kLabel) {
-      if (classes_.names.empty())
-        throw ConfigError(fmt::format("there are no labels, because {}", classes_.problem));
+      if (!classes_.problem.empty()) throw_no_labels(classes_.problem);
       column.type = {.type = "int64", .kind = ColumnType::Kind::kNumber, .dtype = DType::kInt64};
     }
     column.layout = resolve_layout(request, column.type, narrow_to_32_bits, [&] {
@@ -189,9 +187,11 @@ class FileSource final : public Source {
 
 std::shared_ptr<const Source> open_image_files(std::shared_ptr<const FileSystem> file_system,
                                                FoundFiles found, const ColumnSelection& selection,
+                                               const ClassRules& class_rules,
                                                std::vector<std::string>& warnings) {
   std::ranges::move(found.warnings, std::back_inserter(warnings));
-  return std::make_shared<FileSource>(std::move(file_system), std::move(found), selection);
+  return std::make_shared<FileSource>(std::move(file_system), std::move(found), selection,
+                                      class_rules);
 }
 
 }  // namespace stoker

@@ -6,6 +6,7 @@
 
 #include "core/column_request.h"
 #include "core/source.h"
+#include "formats/image/class_folders.h"
 #include "storage/find_files.h"
 
 namespace stoker {
@@ -15,6 +16,7 @@ namespace stoker {
 // need no manifest. `selection` names its columns. Adds to `warnings`. Throws Error.
 std::shared_ptr<const Source> open_image_files(std::shared_ptr<const FileSystem> file_system,
                                                FoundFiles found, const ColumnSelection& selection,
+                                               const ClassRules& class_rules,
                                                std::vector<std::string>& warnings);
 
 }  // namespace stoker

@@ -14,20 +14,27 @@ using image::Pixels;
 
 constexpr int kDlioQuality = 75;  // Pillow's default
 
+[[noreturn]] void throw_unsupported(const RecordFile& file, const image::Unsupported& kind) {
+  throw DataError(fmt::format(
+      "{}: cannot decode the image: {}. Convert it to an ordinary JPEG or PNG, or leave "
+      "it out.",
+      file.info.path, kind.what()));
+}
+
 // Reads no more of the file than the header needs.
 Pixels describe(const RecordFile& file, ByteStream& stream, Bytes least) {
   if (file.info.size > kMostRecordBytes)
     throw_damaged(file.info.path, "it is too large for an image");
   for (;; least *= 8) {
     const ByteView start = stream.peek(std::min(least, file.info.size), least);
-    if (image::codec_for(start) == nullptr)
-      throw_damaged(file.info.path, "it is neither JPEG nor PNG");
     try {
       Pixels pixels =
           image::open_image(start, {.pool = file.context.pool, .check_crc = false})->stored();
       if (pixels.bytes() <= kMostRecordBytes) return pixels;
       throw DataError(fmt::format("{}: the image is {}, which takes more than 2 GiB. Leave it out.",
                                   file.info.path, format_shape(pixels.shape)));
+    } catch (const image::Unsupported& kind) {
+      throw_unsupported(file, kind);
     } catch (const image::Unreadable&) {
       if (least >= file.info.size)
         throw_damaged(file.info.path, "its header is invalid or cut short");
@@ -47,7 +54,9 @@ FileLayout survey(const RecordFile& file) {
 void add_labels(RecordManifest& manifest) {
   std::vector<std::string_view> paths;
   for (const RecordManifest::Entry& entry : manifest.entries) paths.emplace_back(entry.file.path);
-  ClassFolders found = find_classes(manifest.patterns, paths);
+  ClassFolders found =
+      find_classes(*manifest.file_system, manifest.patterns, paths, manifest.class_rules);
+  manifest.label_problem = std::move(found.problem);
   manifest.classes = std::move(found.names);
   for (std::size_t i = 0; i < found.labels.size(); ++i) {
     FileLayout& layout = manifest.entries[i].layout;
@@ -91,6 +100,8 @@ class ImageReader final : public RecordReader {
       image::open_image(stream.take(size, size),
                         {.pool = pool, .check_crc = file_.settings.check_crc})
           ->read_stored(decoded.data());
+    } catch (const image::Unsupported& kind) {
+      throw_unsupported(file_, kind);
     } catch (const image::Unreadable& fault) {
       throw_damaged(file_.info.path, fault.what());
     }

@@ -19,7 +19,7 @@ void visit_fields(Archive& archive, Column& column) {
   archive(column.name, column.type, column.leaf_type, column.kind, column.is_top_level,
           column.dtype, column.decoded_dtype, column.lists, column.tensor_shape,
           column.tensor_permutation, column.leaf, column.chunk, column.physical_type,
-          column.type_length, column.max_definition);
+          column.type_length, column.max_definition, column.classes);
 }
 
 // Plain values as they are in memory; a string or a vector as its size and then its items.

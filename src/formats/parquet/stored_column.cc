@@ -7,6 +7,7 @@
 #include <arrow/extension_type.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
+#include <arrow/util/key_value_metadata.h>
 #include <fmt/format.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
@@ -15,6 +16,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/parquet/class_labels.h"
 
 namespace stoker::parquet_format {
 namespace {
@@ -177,6 +179,8 @@ StoredColumns describe_columns(const parquet::FileMetaData& metadata) {
   for (const SchemaField& field : manifest.schema_fields) {
     describe(field, *metadata.schema(), named(field.field->name(), true), columns);
   }
+  if (const auto& entries = metadata.key_value_metadata())
+    add_class_labels(entries->Get("huggingface").ValueOr(""), columns);
   return columns;
 }
 

@@ -21,6 +21,7 @@ struct StoredColumn : ColumnType {
   std::string name;
   bool is_top_level = true;
   DType decoded_dtype = DType::kUInt8;  // what its pages decode to: int32 for an int8
+  std::vector<std::string> classes;     // what its numbers stand for, if the file says so
 
   int leaf = -1;   // Parquet's column index
   int chunk = -1;  // index among a row group's ChunkInfos; -1 if they were not kept

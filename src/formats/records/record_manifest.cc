@@ -88,6 +88,7 @@ std::shared_ptr<const RecordManifest> survey_files(std::shared_ptr<const FileSys
   RecordManifest manifest{.file_system = std::move(file_system),
                           .format = data.format,
                           .settings = options.settings,
+                          .class_rules = options.class_rules,
                           .patterns = data.found.patterns,
                           .warnings = std::move(data.found.warnings)};
   const bool is_remote = data.found.has_remote();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/format.h"
+#include "formats/image/class_folders.h"
 #include "storage/cache_folder.h"
 
 namespace stoker {
@@ -20,9 +21,11 @@ struct RecordManifest {
   std::shared_ptr<const FileSystem> file_system;
   const Format* format = nullptr;
   ReadSettings settings;
+  ClassRules class_rules;
   std::vector<std::string> patterns;  // that found the files
   std::vector<Entry> entries;
   std::vector<std::string> classes;  // see Source::classes()
+  std::string label_problem;         // why images have no labels
   std::vector<std::string> warnings;
   std::vector<std::string> unreadable;  // one message per file left out; see `keep_going`
 };
@@ -30,6 +33,7 @@ struct RecordManifest {
 struct SurveyOptions {
   ReadSettings settings;
   std::optional<CacheFolder> cache;
+  ClassRules class_rules;
   bool keep_going = false;  // past files that cannot be read, instead of throwing for the first
 };
 
