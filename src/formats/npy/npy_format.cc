@@ -1,11 +1,10 @@
 #include <algorithm>
-#include <map>
 
 #include <fmt/format.h>
 
+#include "core/error.h"
 #include "formats/known_formats.h"
 #include "formats/npy/array_reader.h"
-#include "formats/records/dlio_name.h"
 #include "storage/held.h"
 #include "streams/zip.h"
 
@@ -17,14 +16,9 @@ using npy::ArrayReader;
 
 constexpr std::string_view kSuffix = ".npy";
 
-// Any file can have a name like DLIO's, so a guess that rests on it alone is said aloud.
-std::string warning_of_guess(const RecordFile& file) {
-  const auto name = parse_dlio_name(file.info.path);
-  if (file.settings.is_dlio || !name || name->prefix == "img") return "";
-  return fmt::format(
-      "{} is named like DLIO's files, so its samples are taken from the last axis. If they are on "
-      "the first, say so with dlio_layout=False or --no-dlio-layout.",
-      file.info.path);
+// Never by a file's name, which any file can have.
+bool has_samples_last(const RecordFile& file, const ArrayReader& array) {
+  return file.settings.is_dlio.value_or(false) && array.header().shape.size() > 1;
 }
 
 class NpyReader final : public RecordReader {
@@ -33,15 +27,11 @@ class NpyReader final : public RecordReader {
       : file_(file),
         readable_(file.open()),
         array_(file, [this](bool) { return file_.stream(*readable_); }, file.info.size, false) {
-    const std::size_t least_axes = file.settings.is_dlio ? 2 : 3;
-    has_samples_last_ = file.is_dlio() && array_.header().shape.size() >= least_axes;
-    if (has_samples_last_) array_.put_samples_last();
+    if (has_samples_last(file, array_)) array_.put_samples_last();
   }
 
   [[nodiscard]] FileLayout survey() const {
-    return {.arrays = {array_.describe("x")},
-            .is_seekable = array_.is_streamed(),
-            .warning = has_samples_last_ ? warning_of_guess(file_) : ""};
+    return {.arrays = {array_.describe("x")}, .is_seekable = array_.is_streamed()};
   }
 
   void read(Range rows, std::span<SampleSink* const> sinks) override {
@@ -56,7 +46,6 @@ class NpyReader final : public RecordReader {
   const RecordFile& file_;
   std::shared_ptr<const ReadableFile> readable_;
   ArrayReader array_;
-  bool has_samples_last_ = false;
   std::unique_ptr<NpyReader> again_;
 };
 
@@ -78,8 +67,12 @@ class NpzReader final : public RecordReader {
       const std::string name = member.name.substr(0, member.name.size() - kSuffix.size());
       layout.arrays.push_back(open(name).describe(name));
     }
-    if (layout.arrays.empty() && !zip_.members().empty())
-      throw_damaged(file_.info.path, "no member is an array");
+    if (layout.arrays.empty() && !zip_.members().empty()) {
+      throw DataError(fmt::format(
+          "{}: it is a ZIP archive without numpy's arrays, which is not supported. Unpack it, or "
+          "leave it out.",
+          file_.info.path));
+    }
     return layout;
   }
 
@@ -106,17 +99,8 @@ class NpzReader final : public RecordReader {
                         transfer);
     };
     ArrayReader array(file_, open_member, member->size, true);
-    if (name == "x" && array.header().shape.size() > 1 && has_samples_last(array.header().shape)) {
-      array.put_samples_last();
-    }
+    if (name == "x" && has_samples_last(file_, array)) array.put_samples_last();
     return array;
-  }
-
-  // DLIO's archives have one label in "y" for each sample of "x", and nothing else.
-  [[nodiscard]] bool has_samples_last(const Shape& shape) const {
-    if (file_.settings.is_dlio) return *file_.settings.is_dlio;
-    return zip_.members().size() == 2 && find("y") != nullptr &&
-           open("y").header().shape == Shape{shape.back()} && file_.is_dlio();
   }
 
   const RecordFile& file_;

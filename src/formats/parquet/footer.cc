@@ -8,6 +8,7 @@
 
 #include <arrow/util/compression.h>
 #include <fmt/format.h>
+#include <parquet/exception.h>
 #include <parquet/metadata.h>
 #include <parquet/size_statistics.h>
 #include <parquet/statistics.h>
@@ -37,7 +38,8 @@ std::string read_text(const ReadableFile& file, Bytes offset, Bytes size) {
 [[noreturn]] void refuse_trailer(const ReadableFile& file, const FileInfo& info,
                                  std::string_view tail) {
   if (tail.ends_with("PARE")) {
-    throw DataError(fmt::format("{}: the file is encrypted. Decrypt it first.", info.path));
+    throw DataError(fmt::format(
+        "{}: the file is encrypted, which is not supported. Decrypt it first.", info.path));
   }
   const std::string head = read_text(file, 0, std::min<Bytes>(info.size, 32));
   if (head.starts_with("version https://git-lfs")) {
@@ -108,9 +110,24 @@ class FooterParser {
   }
 
  private:
+  // A file with a plain footer may have some columns encrypted, and its others can be read.
+  [[nodiscard]] std::unique_ptr<parquet::ColumnChunkMetaData> plain_chunk(
+      const parquet::RowGroupMetaData& group, const StoredColumn& column) const {
+    if (!metadata_->is_encryption_algorithm_set()) return group.ColumnChunk(column.leaf);
+    try {
+      auto stored = group.ColumnChunk(column.leaf);
+      if (!stored->crypto_metadata()) return stored;
+    } catch (const parquet::ParquetException&) {  // NOLINT(bugprone-empty-catch): it has no key
+    }
+    throw DataError(
+        fmt::format("{}: column \"{}\" is encrypted, which is not supported. Decrypt the file, or "
+                    "name other columns.",
+                    info_.path, column.name));
+  }
+
   [[nodiscard]] ChunkInfo describe_chunk(const parquet::RowGroupMetaData& group, int index,
                                          const StoredColumn& column) const {
-    const auto stored = group.ColumnChunk(column.leaf);
+    const auto stored = plain_chunk(group, column);
     const auto place = [&] {
       return fmt::format("row group {}, column \"{}\"", index, column.name);
     };

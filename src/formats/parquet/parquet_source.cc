@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -14,15 +15,18 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "formats/parquet/chunk_reader.h"
+#include "formats/records/column_sink.h"
 #include "storage/path.h"
 
 namespace stoker::parquet_format {
 namespace {
 
-// For each requested column, how one schema stores it.
+// For each requested column, how one schema stores it; null if it does not.
 using ColumnMatch = std::vector<const StoredColumn*>;
 
 struct Extent {
+  [[nodiscard]] bool has(int column) const { return (*columns)[column] != nullptr; }
+
   const ManifestEntry* entry;
   const ColumnMatch* columns;
   std::int64_t row_group;
@@ -35,27 +39,26 @@ class ParquetSource final : public Source {
   ParquetSource(std::shared_ptr<const Manifest> manifest,
                 const std::vector<ColumnRequest>& requests, bool narrow_to_32_bits)
       : manifest_(std::move(manifest)), entries_(manifest_->entries) {
-    const ManifestEntry& first = entries_.front();
     for (const ColumnRequest& request : requests) {
-      check_has_column(request);
+      const ManifestEntry& first = *firsts_.emplace_back(first_with(request));
       check_is_tensor(request, *first.footer.columns, first.file.path);
     }
     for (const ManifestEntry& entry : entries_) add_extents(entry, requests);
 
     layouts_.resize(requests.size());
     const auto resolve = [&](int column) {
-      layouts_[column] = resolve_layout(requests[column], *(*extents_.front().columns)[column],
+      layouts_[column] = resolve_layout(requests[column], first_chunk(column).stored,
                                         narrow_to_32_bits, [&] { return first_row(column); });
       Field& field = layouts_[column].field;
       if (field.is_ragged()) {
         Bytes total = 0;
-        for (const Extent& extent : extents_) total += ragged_bytes(chunk(extent, column));
+        for (const Extent& extent : extents_) total += ragged_bytes(extent, column);
         field.row_bytes = divide_up(total, rows());
       }
       check_first_suspect(column);
     };
     // A look at a column's first row waits for a bucket.
-    parallel_for(std::ssize(requests), is_in_bucket(first.file.path) ? 16 : 1, resolve);
+    parallel_for(std::ssize(requests), is_in_bucket(entries_.front().file.path) ? 16 : 1, resolve);
     for (int column = 0; column < std::ssize(requests); ++column) {
       schema_.push_back(layouts_[column].field);
       parts_.push_back({.first_column = column});
@@ -85,8 +88,9 @@ class ParquetSource final : public Source {
     double most = 0;
     for (int column = 0; column < std::ssize(layouts_); ++column) {
       Bytes total = 0;
-      for (const Extent& extent : extents_) total += chunk(extent, column).info.stored_bytes;
-      const Chunk first = chunk(extents_.front(), column);
+      for (const Extent& extent : extents_)
+        total += extent.has(column) ? chunk(extent, column).info.stored_bytes : 0;
+      const Chunk first = first_chunk(column);
       form.columns.push_back({.row_bytes = static_cast<double>(total) / static_cast<double>(rows()),
                               .is_double = first.stored.dtype == DType::kFloat64});
       if (form.columns.back().row_bytes <= most) continue;
@@ -97,10 +101,12 @@ class ParquetSource final : public Source {
   }
 
   [[nodiscard]] PartCost cost(std::int64_t extent, int part) const override {
-    const Chunk found = chunk(extents_[extent], part);
-    const Field& field = found.layout.field;
-    return {.reader_bytes = found.info.reader_bytes + ChunkReader::scratch_bytes(found.info, field),
-            .ragged_bytes = field.is_ragged() ? ragged_bytes(found) : 0};
+    const Field& field = layouts_[part].field;
+    PartCost cost{.ragged_bytes = field.is_ragged() ? ragged_bytes(extents_[extent], part) : 0};
+    if (!extents_[extent].has(part)) return cost;
+    const ChunkInfo& info = chunk(extents_[extent], part).info;
+    cost.reader_bytes = info.reader_bytes + ChunkReader::scratch_bytes(info, field);
+    return cost;
   }
 
   [[nodiscard]] std::unique_ptr<ExtentReader> open(std::int64_t extent,
@@ -121,7 +127,15 @@ class ParquetSource final : public Source {
           columns_(source.layouts_.size()) {}
 
     void read(int part, Range rows, std::span<RowSink> sinks) override {
-      column(part).read(rows, sinks.front());
+      if (extent_.has(part)) {
+        column(part).read(rows, sinks.front());
+        return;
+      }
+      const RecordColumn missing{
+          .type = static_cast<const ColumnType&>(source_.first_chunk(part).stored),
+          .layout = source_.layouts_[part]};
+      ColumnSink sink(missing, extent_.entry->file.path, rows.first, &sinks.front());
+      for (std::int64_t row = 0; row < rows.count; ++row) sink.put_null();
     }
 
     // In the order of the file, so that neighbours can share a request.
@@ -129,6 +143,7 @@ class ParquetSource final : public Source {
       if (!is_remote_) return;
       std::vector<int> parts(columns_.size());
       std::iota(parts.begin(), parts.end(), 0);
+      std::erase_if(parts, [&](int part) { return !extent_.has(part); });
       std::ranges::sort(parts, {},
                         [&](int part) { return source_.chunk(extent_, part).info.offset; });
       for (const int part : parts) expect(part, rows.end());
@@ -169,8 +184,8 @@ class ParquetSource final : public Source {
     std::vector<std::unique_ptr<ChunkReader>> columns_;
   };
 
-  // A column that only some files have is the data's fault; one that none has is the request's.
-  void check_has_column(const ColumnRequest& request) const {
+  // The first file that has the column, or else the first of all.
+  [[nodiscard]] const ManifestEntry* first_with(const ColumnRequest& request) const {
     const ManifestEntry* with = nullptr;
     const ManifestEntry* without = nullptr;
     const StoredColumns* checked = nullptr;
@@ -185,22 +200,21 @@ class ParquetSource final : public Source {
       const ManifestEntry*& example = count == 1 ? with : without;
       if (example == nullptr) example = &entry;
     }
-    if (with != nullptr && without != nullptr) {
-      throw DataError(fmt::format(
-          "{}: column \"{}\" is missing, but {} has it. Leave out the file or the column.",
-          without->file.path, request.source, with->file.path));
-    }
+    if (with == nullptr) return without;
+    if (without != nullptr) check_may_be_missing(request, without->file.path, with->file.path);
+    return with;
   }
 
   const ColumnMatch& match(const ManifestEntry& entry, const std::vector<ColumnRequest>& requests) {
     const auto [known, is_new] = matches_.try_emplace(entry.footer.columns.get());
     if (!is_new) return known->second;
-    const ManifestEntry& first = entries_.front();
-    for (const ColumnRequest& request : requests) {
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const ColumnRequest& request = requests[i];
       const StoredColumn* stored = find_column(*entry.footer.columns, request.source);
-      check_agreement(request, *find_column(*first.footer.columns, request.source), first.file.path,
-                      *stored, entry.file.path);
       known->second.push_back(stored);
+      if (stored == nullptr) continue;
+      check_agreement(request, *find_column(*firsts_[i]->footer.columns, request.source),
+                      firsts_[i]->file.path, *stored, entry.file.path);
     }
     return known->second;
   }
@@ -233,6 +247,16 @@ class ParquetSource final : public Source {
             .check_crc = manifest_->check_crc};
   }
 
+  [[nodiscard]] Chunk first_chunk(int column) const {
+    return chunk(*std::ranges::lower_bound(extents_, firsts_[column], {}, &Extent::entry), column);
+  }
+
+  [[nodiscard]] Bytes ragged_bytes(const Extent& extent, int column) const {
+    if (extent.has(column)) return ragged_bytes(chunk(extent, column));
+    return extent.rows.count *
+           (size_of(DType::kInt64) + std::ssize(layouts_[column].request.fill_text));
+  }
+
   static Bytes ragged_bytes(const Chunk& chunk) {
     const bool is_bytes = chunk.stored.kind == StoredColumn::Kind::kBytes;
     const std::int64_t values = is_bytes ? chunk.info.string_bytes : chunk.info.values;
@@ -258,12 +282,13 @@ class ParquetSource final : public Source {
 
   [[nodiscard]] FirstRow first_row(int column) const {
     for (const Extent& extent : extents_) {
+      if (!extent.has(column)) continue;
       if (auto row = look_into(extent, column, 1, std::mem_fn(&ChunkReader::first_row)))
         return *row;
     }
     throw DataError(
         fmt::format("{} is null in every row, so its shape is unknown. Give it a shape and a fill.",
-                    chunk(extents_.front(), column).place()));
+                    first_chunk(column).place()));
   }
 
   // Only the first: statistics can be wrong, and reading checks every row in any case.
@@ -284,6 +309,7 @@ class ParquetSource final : public Source {
 
   std::shared_ptr<const Manifest> manifest_;
   std::span<const ManifestEntry> entries_;
+  std::vector<const ManifestEntry*> firsts_;  // by column: the first file that has it
   std::map<const StoredColumns*, ColumnMatch> matches_;
   std::vector<Extent> extents_;
   std::vector<ColumnLayout> layouts_;
@@ -294,27 +320,19 @@ class ParquetSource final : public Source {
       std::make_shared<BufferPool>(16 * kMiB);  // while opening
 };
 
-std::vector<ColumnRequest> all_columns(const StoredColumns& stored) {
+// Those of any file, in the order first seen.
+std::vector<ColumnRequest> all_columns(std::span<const ManifestEntry> entries) {
   std::vector<ColumnRequest> requests;
-  for (const StoredColumn& column : stored) {
-    if (column.is_top_level) requests.push_back({.name = column.name, .source = column.name});
-  }
-  return requests;
-}
-
-// "All columns" are the first file's, so others that later files add deserve a word.
-void warn_of_extra_columns(std::span<const ManifestEntry> entries,
-                           std::vector<std::string>& warnings) {
-  const Footer& first = entries.front().footer;
-  for (const auto& [file, footer] : entries) {
-    if (footer.columns == first.columns) continue;
-    for (const StoredColumn& column : *footer.columns) {
-      if (find_column(*first.columns, column.name) != nullptr) continue;
-      warnings.push_back(fmt::format("Column \"{}\" of {} is not read, because {} lacks it.",
-                                     column.name, file.path, entries.front().file.path));
-      return;
+  std::set<const StoredColumns*> schemas;
+  std::set<std::string_view> names;
+  for (const ManifestEntry& entry : entries) {
+    if (!schemas.insert(entry.footer.columns.get()).second) continue;
+    for (const StoredColumn& column : *entry.footer.columns) {
+      if (column.is_top_level && names.insert(column.name).second)
+        requests.push_back({.name = column.name, .source = column.name});
     }
   }
+  return requests;
 }
 
 }  // namespace
@@ -337,9 +355,8 @@ std::shared_ptr<const Source> open_source(const std::shared_ptr<const Manifest>&
         fmt::format("there are no rows in {}. Check the path or pattern.", quoted_list(paths)));
   }
   warnings.insert(warnings.end(), manifest->warnings.begin(), manifest->warnings.end());
-  if (!selection.columns) warn_of_extra_columns(entries, warnings);
   return std::make_shared<ParquetSource>(
-      manifest, selection.columns.value_or(all_columns(*entries.front().footer.columns)),
+      manifest, selection.columns ? *selection.columns : all_columns(entries),
       selection.narrow_to_32_bits);
 }
 

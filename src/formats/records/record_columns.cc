@@ -35,15 +35,16 @@ std::vector<Found> find_in_all(const ColumnRequest& request, Entries entries) {
     throw ConfigError(fmt::format("{}: there is no column \"{}\". {}", without->file.path,
                                   request.source, suggest(request.source, names)));
   }
-  // A tf.Example may leave out any feature, so the fill stands in.
-  if (request.fill && found.front().array.may_be_scalar) return found;
-  throw DataError(
-      fmt::format("{}: column \"{}\" is missing, but {} has it. Leave out the file or the column.",
-                  without->file.path, request.source, found.front().path));
+  check_may_be_missing(request, without->file.path, found.front().path);
+  return found;
 }
 
 void check_is_tensor(const ColumnRequest& request, const Found& found) {
   const StoredArray& array = found.array;
+  if (!array.obstacle.empty()) {
+    throw DataError(
+        fmt::format("{}: column \"{}\" {}", found.path, request.source, array.obstacle));
+  }
   if (!array.other_type.empty()) {
     throw ConfigError(
         fmt::format("{}: column \"{}\" is {}, which is no tensor. Name the columns that you need.",

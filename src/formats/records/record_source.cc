@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <filesystem>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -25,8 +26,9 @@ struct Extent {
 };
 
 bool has_rows(const Entry& entry) {
-  return std::ranges::any_of(entry.layout.arrays,
-                             [](const StoredArray& array) { return array.rows > 0; });
+  return std::ranges::any_of(entry.layout.arrays, [](const StoredArray& array) {
+    return array.rows > 0 || (array.is_default && !array.obstacle.empty());
+  });
 }
 
 Bytes stored_row_bytes(const StoredArray& array) {
@@ -52,6 +54,7 @@ class RecordSource final : public Source {
     for (const ColumnRequest& request : requests) {
       columns_.push_back(resolve_column(request, entries, narrow_to_32_bits));
     }
+    check_links(entries);
     for (const Entry* entry : entries) add_extents(*entry);
     if (extents_.empty()) {
       throw DataError(fmt::format("{}: column \"{}\" has no rows. Name other columns.",
@@ -135,15 +138,23 @@ class RecordSource final : public Source {
     }
 
     void read(int /*part*/, Range rows, std::span<RowSink> outs) override {
-      if (!reader_) reader_ = source_.manifest_->format->open(file_, start_);
       rows.first += start_.row;
       std::deque<ColumnSink> sinks;
       std::vector<SampleSink*> pointers;
       for (std::size_t i = 0; i < outs.size(); ++i) {
-        pointers.push_back(
-            &sinks.emplace_back(source_.columns_[i], file_.info.path, rows.first, &outs[i]));
+        ColumnSink& sink =
+            sinks.emplace_back(source_.columns_[i], file_.info.path, rows.first, &outs[i]);
+        if (!source_.columns_[i].layout.request.fill ||
+            find_array(extent_.entry->layout, sink.column()) != nullptr) {
+          pointers.push_back(&sink);
+          continue;
+        }
+        for (std::int64_t row = 0; row < rows.count; ++row) sink.put_null();
       }
-      reader_->read(rows, pointers);
+      if (!pointers.empty()) {
+        if (!reader_) reader_ = source_.manifest_->format->open(file_, start_);
+        reader_->read(rows, pointers);
+      }
       for (const ColumnSink& sink : sinks) {
         if (sink.whole_rows() != rows.count) throw std::logic_error("a reader left rows out");
         file_.context.meters.fast_path_values += sink.values();
@@ -192,25 +203,77 @@ class RecordSource final : public Source {
     return is_in_pieces ? read >= all - (all / 16) : read >= all / 2 || entry.file.size <= kMiB;
   }
 
+  // The requested arrays that the file has.
+  [[nodiscard]] std::vector<const StoredArray*> arrays_of(const Entry& entry) const {
+    std::vector<const StoredArray*> arrays;
+    for (const RecordColumn& column : columns_) {
+      if (const StoredArray* array = find_array(entry.layout, column.layout.request.source))
+        arrays.push_back(array);
+    }
+    return arrays;
+  }
+
+  // A file of links often lies in one folder with the files that it leads to.
+  void check_links(std::span<const Entry* const> entries) const {
+    const auto identity_of = [](const FileInfo& file) {
+      return file.stamp.inode == 0 ? file.path
+                                   : fmt::format("{} {}", file.stamp.inode, file.version);
+    };
+    std::set<std::string> listed;
+    for (const Entry* entry : entries) {
+      const std::vector<FileInfo>& linked = entry->layout.linked;
+      if (linked.empty()) continue;
+      if (listed.empty()) {
+        for (const Entry* other : entries) listed.insert(identity_of(other->file));
+      }
+      const auto is_listed = [&](const StoredArray* array) {
+        return array->linked_file >= 0 && listed.contains(identity_of(linked[array->linked_file]));
+      };
+      const std::vector<const StoredArray*> arrays = arrays_of(*entry);
+      if (arrays.empty() || !std::ranges::all_of(arrays, is_listed)) continue;
+      throw ConfigError(fmt::format(
+          "{}: column \"{}\" is a link to {}, which is read too, so its rows would come twice. "
+          "Leave out one of the files.",
+          entry->file.path, arrays.front()->name, linked[arrays.front()->linked_file].path));
+    }
+  }
+
+  // Of a file that has none of the requested columns.
+  static std::int64_t rows_to_fill(const Entry& entry) {
+    std::set<std::int64_t> counts;
+    for (const StoredArray& array : entry.layout.arrays) {
+      if (array.is_default) counts.insert(array.rows);
+    }
+    if (counts.size() == 1) return *counts.begin();
+    throw DataError(
+        fmt::format("{}: it has none of the columns, and its own differ in their rows, so there is "
+                    "no telling how many to fill. Name one of its columns too, or leave it out.",
+                    entry.file.path));
+  }
+
   void add_extents(const Entry& entry) {
     const FileLayout& layout = entry.layout;
     const StoredArray* first = nullptr;
     Bytes row_bytes = 1;
     std::int64_t chunk_rows = 1;
-    for (const RecordColumn& column : columns_) {
-      const StoredArray* array = find_array(layout, column.layout.request.source);
-      if (array == nullptr) continue;
+    for (const StoredArray* array : arrays_of(entry)) {
       if (first == nullptr) first = array;
+      if (array->linked_file >= 0)
+        fingerprint_ += static_cast<std::uint64_t>(layout.linked[array->linked_file].size);
       if (array->rows != first->rows) {
+        const bool has_samples_last = manifest_->format->name == "npz" && !first->shape.empty() &&
+                                      first->name == "x" && first->shape.back() == array->rows;
         throw ConfigError(fmt::format(
-            "{}: column \"{}\" has {}, but \"{}\" has {}. Name columns that belong together.",
-            entry.file.path, first->name, counted(first->rows, "row"), array->name,
-            format_count(array->rows)));
+            "{}: column \"{}\" has {}, but \"{}\" has {}. {}", entry.file.path, first->name,
+            counted(first->rows, "row"), array->name, format_count(array->rows),
+            has_samples_last ? "If its samples are on the last axis, as in DLIO's files, say so "
+                               "with dlio_layout=True or --dlio-layout."
+                             : "Name columns that belong together."));
       }
       row_bytes += stored_row_bytes(*array);
       chunk_rows = std::max(chunk_rows, array->chunk_rows);
     }
-    const std::int64_t count = (first == nullptr ? layout.arrays.front() : *first).rows;
+    const std::int64_t count = first == nullptr ? rows_to_fill(entry) : first->rows;
     std::vector<Mark> marks = layout.marks;
     marks.insert(marks.begin(), Mark{});
     const std::int64_t step = round_up(divide_up(kExtentBytes, row_bytes), chunk_rows);
@@ -245,20 +308,14 @@ class RecordSource final : public Source {
   std::uint64_t fingerprint_ = 0;
 };
 
-// "All columns" are the first file's, so others that later files add deserve a word.
-std::vector<ColumnRequest> default_columns(std::span<const Entry* const> entries,
-                                           std::vector<std::string>& warnings) {
-  const Entry& first = *entries.front();
+// Those of any file, in the order first seen.
+std::vector<ColumnRequest> default_columns(std::span<const Entry* const> entries) {
   std::vector<ColumnRequest> requests;
-  for (const StoredArray& array : first.layout.arrays) {
-    if (array.is_default) requests.push_back({.name = array.name, .source = array.name});
-  }
+  std::set<std::string_view> names;
   for (const Entry* entry : entries) {
     for (const StoredArray& array : entry->layout.arrays) {
-      if (!array.is_default || find_array(first.layout, array.name) != nullptr) continue;
-      warnings.push_back(fmt::format("Column \"{}\" of {} is not read, because {} lacks it.",
-                                     array.name, entry->file.path, first.file.path));
-      return requests;
+      if (array.is_default && names.insert(array.name).second)
+        requests.push_back({.name = array.name, .source = array.name});
     }
   }
   return requests;
@@ -284,8 +341,7 @@ std::shared_ptr<const Source> open_source(const std::shared_ptr<const RecordMani
   }
   warnings.insert(warnings.end(), manifest->warnings.begin(), manifest->warnings.end());
   return std::make_shared<RecordSource>(
-      manifest, entries,
-      selection.columns ? *selection.columns : default_columns(entries, warnings),
+      manifest, entries, selection.columns ? *selection.columns : default_columns(entries),
       selection.narrow_to_32_bits);
 }
 
