@@ -8,7 +8,7 @@ stoker_part(formats
           criteo/shards.cc criteo/text_output.cc criteo/text_reader.cc criteo/text_survey.cc
           criteo/vocabulary.cc
           csv/csv_format.cc csv/csv_lines.cc csv/csv_writer.cc csv/first_line.cc csv/heading.cc
-          hdf5/hdf5_format.cc hdf5/hdf5_writer.cc hdf5/library.cc
+          hdf5/file.cc hdf5/hdf5_format.cc hdf5/hdf5_writer.cc hdf5/library.cc
           image/class_folders.cc image/file_source.cc image/image_format.cc image/split_names.cc
           indexed/indexed_format.cc
           npy/array_reader.cc npy/npy_format.cc
@@ -23,7 +23,8 @@ stoker_part(formats
           records/record_source.cc records/summarize.cc records/text_stream.cc
           records/recode.cc
           synthetic/synthetic_format.cc
-          tfrecord/example.cc tfrecord/record_stream.cc tfrecord/tfrecord_format.cc
+          tfrecord/example.cc tfrecord/record_stream.cc tfrecord/survey.cc
+          tfrecord/tfrecord_format.cc
   USES image streams
   LIBRARIES Arrow::arrow_shared Parquet::parquet_shared HDF5::HDF5 hwy::hwy libdeflate::libdeflate_shared
             nlohmann_json::nlohmann_json PkgConfig::lzf

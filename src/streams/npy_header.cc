@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "streams/other_kinds.h"
 
 namespace stoker::npy {
 namespace {
@@ -69,6 +70,16 @@ void parse_type(std::string_view text, Header& header) {
   header.is_big_endian = text[1] == '>' && size_of(header.dtype) > 1;
 }
 
+// numpy.save() may be called on one open file again and again.
+void refuse_second_array(ByteStream& stream, const Header& header) {
+  stream.skip(header.data_bytes());
+  if (!text_of(stream.peek(8, 8)).starts_with(kMagic)) return;
+  throw DataError(
+      fmt::format("{}: it holds several arrays in a row, which is not supported. Save each in a "
+                  "file of its own.",
+                  stream.place()));
+}
+
 }  // namespace
 
 Header read_header(ByteStream& stream, Bytes size) {
@@ -76,8 +87,14 @@ Header read_header(ByteStream& stream, Bytes size) {
   const std::string& place = stream.place();
   const ByteView start = stream.take(8, kUsualBytes);
   const auto version = static_cast<int>(start[6]);
-  if (!text_of(start).starts_with(kMagic) || version < 1 || version > 3) {
+  if (!text_of(start).starts_with(kMagic) || version < 1) {
+    refuse_other_kind(place, start, "an npy file");
     throw_damaged(place, "it does not start as an array of numpy's");
+  }
+  if (version > 3) {
+    throw DataError(fmt::format(
+        "{}: version {} of numpy's format is not supported. Save it in version 3 or earlier.",
+        place, version));
   }
   const Bytes length = version == 1 ? load_value<std::uint16_t>(stream.take(2, 2))
                                     : load_value<std::uint32_t>(stream.take(4, 4));
@@ -91,11 +108,12 @@ Header read_header(ByteStream& stream, Bytes size) {
   if (!header.is_column_major && !order.starts_with("False"))
     throw_damaged(place, "its order is malformed");
   parse_type(value_of(text, "descr", place), header);
-  if (header.other_type.empty() && stream.position() + header.data_bytes() != size) {
-    throw_damaged(place,
-                  fmt::format("{} {} takes {} bytes, but there are {}", name_of(header.dtype),
-                              format_shape(header.shape), format_count(header.data_bytes()),
-                              format_count(size - stream.position())));
+  const Bytes stored = size - stream.position();
+  if (header.other_type.empty() && header.data_bytes() != stored) {
+    if (header.data_bytes() < stored) refuse_second_array(stream, header);
+    throw_damaged(place, fmt::format("{} {} takes {} bytes, but there are {}",
+                                     name_of(header.dtype), format_shape(header.shape),
+                                     format_count(header.data_bytes()), format_count(stored)));
   }
   return header;
 }

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "streams/crc.h"
+#include "streams/other_kinds.h"
 #include "streams/zip.h"
 
 namespace stoker {
@@ -71,7 +72,10 @@ ZipReader::ZipReader(const ReadableFile& file, const FileInfo& info)
     tail_ = read(std::max<Bytes>(size_ - tail, 0), std::min(size_, tail));
     end = tail_.rfind(zip::kEnd, tail_.size() - kEndBytes);
   }
-  if (end == std::string::npos) throw_damaged(path_, "there is no ZIP directory at its end");
+  if (end == std::string::npos) {
+    refuse_other_kind(path_, bytes_of(read(0, std::min<Bytes>(size_, 8))), "a ZIP archive");
+    throw_damaged(path_, "there is no ZIP directory at its end");
+  }
   std::uint64_t count = load_value<std::uint16_t>(bytes_of(tail_), end + 10);
   Bytes size = load_value<std::uint32_t>(bytes_of(tail_), end + 12);
   Bytes offset = load_value<std::uint32_t>(bytes_of(tail_), end + 16);
@@ -132,7 +136,8 @@ std::unique_ptr<Input> ZipReader::open(const ZipMember& member, bool check_crc, 
                                        Bytes transfer, Growth growth) const {
   if (member.method != ZipMember::kStored && member.method != ZipMember::kDeflated) {
     throw DataError(fmt::format(
-        "{}: it is encrypted, or compressed by another method than deflate. Save it again without.",
+        "{}: it is encrypted, or compressed by another method than deflate, which is not "
+        "supported. Save it again without.",
         place(member)));
   }
   const std::string header = read(member.header_offset, 30 + std::ssize(member.name));

@@ -3,8 +3,9 @@
 
 #include <fmt/format.h>
 
+#include "core/error.h"
+#include "formats/hdf5/file.h"
 #include "formats/hdf5/hdf5_writer.h"
-#include "formats/hdf5/library.h"
 #include "formats/known_formats.h"
 
 namespace stoker {
@@ -27,6 +28,7 @@ struct Dataset {
   }
 
   Handle handle;
+  const File::Holder* holder = nullptr;
   Handle memory_type;
   StoredArray array;
   std::optional<Bytes> offset;  // if the values lie there in one piece, as they are delivered
@@ -47,24 +49,43 @@ std::optional<DType> dtype_of(const Handle& stored) {
   return std::nullopt;
 }
 
+// The first filter that the library lacks and a chunk needs. A writer may have skipped it too.
+std::optional<std::string> missing_filter(const Handle& dataset, const Handle& creation) {
+  for (int index = 0; index < H5Pget_nfilters(creation.get()); ++index) {
+    std::array<char, 64> name{};
+    const H5Z_filter_t filter = H5Pget_filter2(creation.get(), index, nullptr, nullptr, nullptr,
+                                               name.size() - 1, name.data(), nullptr);
+    if (H5Zfilter_avail(filter) > 0) continue;
+    unsigned bit = 1U << static_cast<unsigned>(index);
+    const auto needs_it = [](const hsize_t*, unsigned skipped, haddr_t, hsize_t, void* wanted) {
+      return (skipped & *static_cast<unsigned*>(wanted)) == 0 ? -1 : 0;
+    };
+    if (H5Dchunk_iter(dataset.get(), H5P_DEFAULT, needs_it, &bit) >= 0) continue;
+    return name.front() == '\0' ? std::to_string(filter)
+                                : fmt::format("{} ({})", filter, name.data());
+  }
+  return std::nullopt;
+}
+
 class Hdf5Reader final : public RecordReader {
  public:
-  explicit Hdf5Reader(const RecordFile& file)
-      : file_(file),
-        readable_(file.open()),
-        storage_{.file = readable_.get(), .size = file.info.size},
-        handle_(open_file(file.info.path, storage_)) {}
+  explicit Hdf5Reader(const RecordFile& file) : file_(file), opened_file_(file) {}
 
   FileLayout survey() {
-    std::vector<std::string> names;
-    const auto collect = [](hid_t, const char* name, const H5O_info2_t* info, void* out) {
-      if (info->type == H5O_TYPE_DATASET)
-        static_cast<std::vector<std::string>*>(out)->emplace_back(name);
-      return 0;
-    };
-    check(H5Ovisit3(handle_.get(), H5_INDEX_NAME, H5_ITER_INC, collect, &names, H5O_INFO_BASIC));
     FileLayout layout{.is_seekable = true};
-    for (const std::string& name : names) layout.arrays.push_back(open(name).array);
+    for (const File::Name& name : opened_file_.list()) {
+      StoredArray array{.name = name.path, .other_type = "a broken link"};
+      if (name.failure.empty()) {
+        array = open(name.path).array;
+      } else {
+        array.obstacle = fmt::format(
+            "is a link that cannot be followed: {} Restore its target, or name other columns.",
+            name.failure);
+      }
+      array.is_default = array.is_default && name.is_first;
+      layout.arrays.push_back(std::move(array));
+    }
+    layout.linked = opened_file_.linked();
     if (!file_.is_dlio() || has(kRecords) || !has("records_0")) return layout;
 
     const std::vector<Dataset>& pieces = pieces_of(kRecords);
@@ -90,25 +111,27 @@ class Hdf5Reader final : public RecordReader {
   }
 
  private:
-  void check(hid_t result) const {
-    if (result >= 0) return;
-    if (storage_.failure) std::rethrow_exception(storage_.failure);
-    throw_damaged(file_.info.path, "HDF5 cannot read it: " + last_error());
-  }
+  void check(hid_t result) const { opened_file_.check(result); }
+  [[nodiscard]] bool has(const std::string& name) { return opened_file_.has(name); }
 
-  [[nodiscard]] bool has(const std::string& name) const {
-    const htri_t exists = H5Lexists(handle_.get(), name.c_str(), H5P_DEFAULT);
-    if (storage_.failure) check(-1);
-    return exists > 0;
-  }
-
-  [[nodiscard]] Dataset open(const std::string& name) const {
+  [[nodiscard]] Dataset open(const std::string& name) {
     const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
     H5Pset_chunk_cache(access.get(), H5D_CHUNK_CACHE_NSLOTS_DEFAULT, kChunkCacheBytes, 1);
-    Dataset dataset{.handle = Handle(H5Dopen2(handle_.get(), name.c_str(), access.get())),
-                    .array = StoredArray{.name = name}};
-    check(dataset.handle.get());
+    auto [handle, holder] = opened_file_.open_dataset(name, access);
+    Dataset dataset{.handle = std::move(handle),
+                    .holder = holder,
+                    .array = StoredArray{.name = name, .linked_file = holder->link}};
+    const FileInfo& stored_in = holder->info;
     StoredArray& array = dataset.array;
+    const Handle creation(H5Dget_create_plist(dataset.handle.get()));
+    const H5D_layout_t layout = H5Pget_layout(creation.get());
+    if (layout == H5D_VIRTUAL || H5Pget_external_count(creation.get()) > 0) {
+      array.other_type = layout == H5D_VIRTUAL ? "a virtual dataset" : "stored in raw files";
+      array.obstacle = fmt::format(
+          "is {}, which is not supported. Copy it to an ordinary dataset, or name other columns.",
+          array.other_type);
+      return dataset;
+    }
     const Handle space(H5Dget_space(dataset.handle.get()));
     std::array<hsize_t, H5S_MAX_RANK> dims{};
     const int axes = H5Sget_simple_extent_dims(space.get(), dims.data(), nullptr);
@@ -117,21 +140,22 @@ class Hdf5Reader final : public RecordReader {
     double values = 1;
     for (const hsize_t size : std::span(dims).first(axes))
       values *= static_cast<double>(std::max<hsize_t>(size, 1));
-    if (values > 1e14)
-      throw_damaged(file_.info.path, fmt::format("\"{}\" claims to be huge", name));
+    if (values > 1e14) throw_damaged(stored_in.path, fmt::format("\"{}\" claims to be huge", name));
     array.rows = static_cast<std::int64_t>(dims[0]);
     if (axes > 0) array.shape.assign(dims.begin() + 1, dims.begin() + axes);
 
-    const Handle creation(H5Dget_create_plist(dataset.handle.get()));
-    const H5D_layout_t layout = H5Pget_layout(creation.get());
     const Handle type(H5Dget_type(dataset.handle.get()));
     const std::optional<DType> dtype = dtype_of(type);
     if (!dtype) array.other_type = "a dataset of strings, records or unusual numbers";
-    if (layout == H5D_VIRTUAL || H5Pget_external_count(creation.get()) > 0)
-      array.other_type = "stored in other files";
     if (axes == 0) array.other_type = "a single value";
     if (!dtype || !array.other_type.empty()) return dataset;
 
+    if (const auto filter = missing_filter(dataset.handle, creation)) {
+      array.obstacle = fmt::format(
+          "is packed with HDF5's filter {}, which is not supported. Set HDF5_PLUGIN_PATH to a "
+          "folder with its plug-in, or write it again with gzip or LZF.",
+          *filter);
+    }
     array.dtype = *dtype;
     dataset.memory_type = type_for(*dtype);
     array.reader_bytes = file_.stream_bytes();
@@ -141,8 +165,8 @@ class Hdf5Reader final : public RecordReader {
     if (is_in_one_piece && H5Tequal(type.get(), dataset.memory_type.get()) > 0) {
       dataset.offset = static_cast<Bytes>(H5Dget_offset(dataset.handle.get()));
       if (*dataset.offset < 0 ||
-          array.rows * dataset.row_bytes() > file_.info.size - *dataset.offset) {
-        throw_damaged(file_.info.path, fmt::format("\"{}\" reaches beyond its end", name));
+          array.rows * dataset.row_bytes() > stored_in.size - *dataset.offset) {
+        throw_damaged(stored_in.path, fmt::format("\"{}\" reaches beyond its end", name));
       }
       return dataset;
     }
@@ -168,6 +192,8 @@ class Hdf5Reader final : public RecordReader {
 
   [[nodiscard]] StoredArray joined(const std::vector<Dataset>& pieces) const {
     StoredArray whole = pieces.front().array;
+    if (!whole.obstacle.empty())
+      throw DataError(fmt::format("{}: \"{}\" {}", file_.info.path, whole.name, whole.obstacle));
     if (!whole.other_type.empty()) file_.refuse_missing(whole.name);
     for (const Dataset& piece : std::span(pieces).subspan(1)) {
       const StoredArray& more = piece.array;
@@ -190,7 +216,9 @@ class Hdf5Reader final : public RecordReader {
     const Bytes row_bytes = dataset.row_bytes();
     if (dataset.offset) {
       const Bytes size = rows.count * row_bytes;
-      file_.stream(file_input(*readable_, *dataset.offset + (rows.first * row_bytes), size))
+      file_
+          .stream(file_input(*dataset.holder->readable, *dataset.offset + (rows.first * row_bytes),
+                             size))
           .drain(size, size_of(array.dtype), [&](ByteView piece) { sink.append(piece); });
       return;
     }
@@ -210,9 +238,7 @@ class Hdf5Reader final : public RecordReader {
   }
 
   const RecordFile& file_;
-  std::shared_ptr<const ReadableFile> readable_;
-  Storage storage_;
-  Handle handle_;
+  File opened_file_;
   std::map<std::string, std::vector<Dataset>> opened_;
 };
 

@@ -13,7 +13,6 @@ extern "C" {
 }
 
 #include "core/error.h"
-#include "streams/byte_stream.h"
 
 namespace stoker::hdf5 {
 namespace {
@@ -71,8 +70,10 @@ hid_t register_driver() {
                       .fc_degree = H5F_CLOSE_WEAK};
   driver.fapl_size = sizeof(void*);
   driver.open = [](const char*, unsigned, hid_t access, haddr_t) -> H5FD_t* {
+    const auto* storage = static_cast<Storage* const*>(H5Pget_driver_info(access));
+    if (storage == nullptr) return nullptr;  // a file that the library seeks by itself
     auto file = std::make_unique<OpenFile>();
-    file->storage = *static_cast<Storage* const*>(H5Pget_driver_info(access));
+    file->storage = *storage;
     return file.release();
   };
   driver.close = [](H5FD_t* file) {
@@ -152,16 +153,10 @@ Handle select_rows(const Handle& space, Shape shape, std::int64_t first, std::in
   return Handle(H5Screate_simple(static_cast<int>(dims.size()), dims.data(), nullptr));
 }
 
-Handle open_file(const std::string& path, Storage& storage) {
-  prepare_thread();
+void read_through(hid_t file_access, Storage& storage) {
   static const hid_t driver = register_driver();
-  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
   Storage* const pointer = &storage;
-  H5Pset_driver(access.get(), driver, static_cast<const void*>(&pointer));
-  Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.get()));
-  if (file.get() >= 0) return file;
-  if (storage.failure) std::rethrow_exception(storage.failure);
-  throw_damaged(path, "HDF5 cannot open it: " + last_error());
+  H5Pset_driver(file_access, driver, static_cast<const void*>(&pointer));
 }
 
 }  // namespace stoker::hdf5

@@ -58,7 +58,7 @@ struct Storage {
   std::exception_ptr failure;  // of a read; an exception must not pass through the library
 };
 
-// `storage` must outlive the result.
-Handle open_file(const std::string& path, Storage& storage);
+// `storage` must outlive the file that is opened with `file_access`.
+void read_through(hid_t file_access, Storage& storage);
 
 }  // namespace stoker::hdf5

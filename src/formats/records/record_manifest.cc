@@ -1,5 +1,6 @@
 #include "formats/records/record_manifest.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -15,7 +16,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileDigest, start, overall)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mark, row, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredArray, name, other_type, dtype, rows, shape, mean_values,
                                    is_bytes, is_default, may_be_scalar, is_inferred, first_text,
-                                   obstacle, chunk_rows, reader_bytes)
+                                   chunk_rows, reader_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileLayout, arrays, is_seekable, marks, reader_bytes, warning,
                                    notes, digest)
 // NOLINTEND
@@ -26,7 +27,7 @@ using Entry = RecordManifest::Entry;
 using Json = nlohmann::json;
 
 // Raise it whenever a survey would find something else. Entries of other formats are not found.
-constexpr int kCacheFormat = 6;
+constexpr int kCacheFormat = 7;
 constexpr int kSurveyThreads = 8;
 constexpr int kRemoteSurveyThreads = 32;
 
@@ -59,11 +60,18 @@ std::unordered_map<std::uint64_t, ByteView> index_cache(ByteView cached) {
   return layouts;
 }
 
+// An obstacle, such as a missing plug-in, may be gone at the next start.
+bool depends_on_file_alone(const FileLayout& layout) {
+  return layout.linked.empty() && std::ranges::all_of(layout.arrays, [](const StoredArray& array) {
+           return array.obstacle.empty();
+         });
+}
+
 void store_cache(const CacheFolder& cache, std::uint64_t key, RecordManifest& manifest) {
   std::string contents;
   for (const auto& [file, layout] : manifest.entries) {
     const auto identity = identity_of(file);
-    if (!identity || !layout.linked.empty()) continue;
+    if (!identity || !depends_on_file_alone(layout)) continue;
     std::string encoded;
     Json::to_cbor(layout, encoded);
     append_values<std::uint64_t>(contents, *identity, encoded.size());

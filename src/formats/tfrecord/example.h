@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,18 +9,36 @@
 
 #include "core/bytes.h"
 #include "core/dtype.h"
+#include "core/row_sink.h"
+#include "streams/byte_stream.h"
 
-// tf.train.Example. Results point into the record that they came from.
+// tf.train.Example and SequenceExample. Results point into the record that they came from.
 namespace stoker::tfrecord {
 
+// What a feature list's column starts with if a feature of the context has its name.
+inline constexpr std::string_view kListPrefix = "feature_lists/";
+
 struct Feature {
+  [[nodiscard]] bool is_named(std::string_view column) const {
+    return is_shadowed
+               ? column.starts_with(kListPrefix) && column.substr(kListPrefix.size()) == name
+               : column == name;
+  }
+
   std::string_view name;
   std::optional<DType> dtype;  // uint8 for strings; nothing if the feature has no list
-  ByteView list;
+  ByteView list;               // of values; in a sequence, of steps
+  bool is_sequence = false;
+  bool is_shadowed = false;  // it is a sequence with the name of a feature of the context
 };
 
-// Replaces `features`. False if the record is no Example.
+// Replaces `features`. False if the record is neither kind of Example.
 bool parse_example(ByteView record, std::vector<Feature>& features);
+
+// Passes over a record of `size` bytes and reads little but the names of its features, for as long
+// as `visit` returns true. False, anywhere within it, if it does not or the record is unusual.
+bool skim_example(ByteStream& stream, Bytes size,
+                  const std::function<bool(std::string_view name, bool is_sequence)>& visit);
 
 // A feature that is one string, which begins within a record's first bytes and ends beyond them.
 struct LongString {
@@ -36,13 +55,18 @@ std::optional<LongString> find_long_string(ByteView start, Bytes record_size);
 // A feature's values: for strings one piece each, for numbers any division.
 class FeatureValues {
  public:
-  // False if the list is malformed.
-  bool decode(const Feature& feature);
+  // `dtype` is the feature's, if it has one. False if a list is malformed.
+  bool decode(const Feature& feature, DType dtype);
 
   [[nodiscard]] const std::vector<ByteView>& pieces() const { return pieces_; }
+  // Of the steps if it is a sequence, then of the lists of values, then of strings.
+  [[nodiscard]] const RowLengths& lengths() const { return lengths_; }
   [[nodiscard]] Bytes bytes() const;
 
  private:
+  bool add_list(ByteView list, DType dtype);
+
+  RowLengths lengths_;
   std::vector<ByteView> pieces_;
   std::vector<std::uint64_t> integers_;
 };

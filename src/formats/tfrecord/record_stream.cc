@@ -4,8 +4,15 @@
 
 #include "streams/compression.h"
 #include "streams/crc.h"
+#include "streams/other_kinds.h"
 
 namespace stoker::tfrecord {
+namespace {
+
+// Between smaller records, reading on is cheaper than a request for each.
+constexpr Bytes kLeastSkipped = 16 * kKiB;
+
+}  // namespace
 
 std::string encode_header(Bytes length) {
   std::string header;
@@ -24,11 +31,14 @@ RecordStream::RecordStream(const RecordFile& file, Mark start)
   stream_.skip(start.offset);
   const ByteView first = stream_.peek(kHeaderBytes, kHeaderBytes);
   if (start.offset > 0 || is_header(first)) return;
-  if (const auto codec = codec_of(first)) {
-    stream_ = file.stream(decompress(*codec, std::move(stream_), file.growth()));
-    is_compressed_ = true;
-    if (codec != Codec::kGzip) decoder_bytes_ = kMostDecompressorBytes;
+  const std::optional<Codec> codec = may_be_zlib(first) ? Codec::kZlib : codec_of(first);
+  if (!codec) {
+    refuse_other_kind(file.info.path, first, "a TFRecord file");
+    return;
   }
+  stream_ = file.stream(decompress(*codec, std::move(stream_), file.growth()));
+  is_compressed_ = true;
+  if (codec != Codec::kGzip && codec != Codec::kZlib) decoder_bytes_ = kMostDecompressorBytes;
 }
 
 std::string RecordStream::place(std::int64_t row) const {
@@ -101,10 +111,24 @@ void RecordStream::end_large() {
 }
 
 std::optional<Bytes> RecordStream::skip() {
-  // Between small records, reading on is cheaper than a request for each header.
-  const auto length = next_length(last_length_ < 16 * kKiB ? kMostBytes : kHeaderBytes);
+  const auto length = next_length(last_length_ < kLeastSkipped ? kMostBytes : kHeaderBytes);
   if (!length) return std::nullopt;
   stream_.skip(*length + kFrameBytes);
+  ++row_;
+  return length;
+}
+
+std::optional<Bytes> RecordStream::skim(const std::function<bool(ByteStream&, Bytes)>& skimmer) {
+  const auto length = is_compressed_ ? std::nullopt : next_length(kHeaderBytes);
+  if (!length || *length < kLeastSkipped) return std::nullopt;
+  const Bytes offset = stream_.position();
+  stream_.take(kHeaderBytes);
+  if (!skimmer(stream_, *length)) {
+    stream_ = file_.stream(*readable_);
+    stream_.skip(offset);
+    return std::nullopt;
+  }
+  stream_.skip(kFrameBytes - kHeaderBytes);
   ++row_;
   return length;
 }

@@ -42,6 +42,10 @@ class RecordStream {
   // Passes over a record, and gives its length; nothing at the end.
   std::optional<Bytes> skip();
 
+  // The same for a record that is large and plain, if `skimmer` passes over its payload and returns
+  // true. Otherwise it gives nothing, and the record is still the next.
+  std::optional<Bytes> skim(const std::function<bool(ByteStream&, Bytes size)>& skimmer);
+
   // Stops early at the end.
   void skip_to(std::int64_t row);
 

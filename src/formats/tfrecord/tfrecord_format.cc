@@ -5,8 +5,10 @@
 
 #include "core/error.h"
 #include "formats/known_formats.h"
+#include "formats/records/record_columns.h"
 #include "formats/tfrecord/example.h"
 #include "formats/tfrecord/record_stream.h"
+#include "formats/tfrecord/survey.h"
 #include "streams/compression.h"
 #include "streams/crc.h"
 #include "streams/wire.h"
@@ -15,86 +17,6 @@ namespace stoker {
 namespace {
 
 using namespace tfrecord;
-
-// The schema is taken from the start of each file.
-constexpr std::int64_t kMostSampledRecords = 64;
-constexpr Bytes kMostSampledBytes = kMiB;
-
-[[noreturn]] void refuse_record(const std::string& place) {
-  throw DataError(
-      fmt::format("{}: this is not a tf.train.Example. Rewrite the file, or leave it out.", place));
-}
-
-// Adds one record's feature. Until the survey's end, `mean_values` is a sum and `rows` a count.
-void sample(const Feature& feature, const FeatureValues& values, FileLayout& layout,
-            std::vector<char>& varies) {
-  const DType dtype = feature.dtype.value_or(DType::kUInt8);
-  const bool is_bytes = dtype == DType::kUInt8;
-  const std::int64_t count = values.bytes() / size_of(dtype);
-  const auto& pieces = values.pieces();
-  const Shape shape =
-      is_bytes ? Shape{std::ssize(pieces), pieces.empty() ? 0 : std::ssize(pieces.front())}
-               : Shape{count};
-  auto array = std::ranges::find(layout.arrays, feature.name, &StoredArray::name);
-  if (array == layout.arrays.end()) {
-    array = layout.arrays.insert(array, {.name = std::string(feature.name),
-                                         .dtype = dtype,
-                                         .shape = shape,
-                                         .mean_values = 0,
-                                         .is_bytes = is_bytes,
-                                         .may_be_scalar = true});
-    varies.push_back(is_bytes ? 1 : 0);
-  }
-  array->mean_values += count;
-  if (shape.front() == array->shape.front()) return;
-  varies[array - layout.arrays.begin()] = 1;
-  if (is_bytes && array->is_bytes) array->shape.front() = std::max<std::int64_t>(2, shape.front());
-}
-
-FileLayout survey(const RecordFile& file) {
-  FileLayout layout;
-  RecordStream records(file, {});
-  std::vector<Feature> features;
-  FeatureValues values;
-  std::vector<char> varies;
-  Mark sampled;
-  Bytes largest = 0;
-  for (Bytes marked = 0;;) {
-    const Mark mark = records.mark();
-    std::optional<Bytes> length;
-    if (mark.row >= kMostSampledRecords || mark.offset >= kMostSampledBytes) {
-      length = records.skip();
-    } else if (const auto record = records.next(kMostSampledRecords)) {
-      if (!parse_example(*record, features)) refuse_record(records.place(mark.row));
-      for (const Feature& feature : features) {
-        if (!values.decode(feature)) refuse_record(records.place(mark.row));
-        if (feature.dtype) sample(feature, values, layout, varies);
-      }
-      length = std::ssize(*record);
-      sampled = records.mark();
-    }
-    if (!length) break;
-    largest = std::max(largest, *length);
-    if (!records.is_compressed() && mark.offset - marked >= kExtentBytes) {
-      layout.marks.push_back(mark);
-      marked = mark.offset;
-    }
-  }
-  const Mark end = records.mark();
-  if (end.row > 0 && layout.arrays.empty()) refuse_record(records.place(0));
-  for (std::size_t i = 0; i < layout.arrays.size(); ++i) {
-    StoredArray& array = layout.arrays[i];
-    array.rows = end.row;
-    array.mean_values =
-        varies[i] == 0 ? -1
-                       : divide_up(scale(array.mean_values, end.offset, sampled.offset), end.row);
-  }
-  std::ranges::sort(layout.arrays, {}, &StoredArray::name);  // a map has no order of its own
-  layout.reader_bytes =
-      file.stream_bytes(largest + kFrameBytes) +
-      (records.is_compressed() ? file.stream_bytes() + records.decoder_bytes() : 0);
-  return layout;
-}
 
 class TfRecordReader final : public RecordReader {
  public:
@@ -143,22 +65,20 @@ class TfRecordReader final : public RecordReader {
 
   void put(std::int64_t row, SampleSink& sink) {
     const auto latest_first = std::views::reverse(features_);  // of a repeated key, the last counts
-    const auto feature = std::ranges::find(latest_first, sink.column(), &Feature::name);
-    const std::optional<DType> dtype =
-        feature == latest_first.end() ? std::nullopt : feature->dtype;
+    const auto feature = std::ranges::find_if(
+        latest_first, [&](const Feature& one) { return one.is_named(sink.column()); });
+    std::optional<DType> dtype = feature == latest_first.end() ? std::nullopt : feature->dtype;
+    // A sequence without values is empty, and of the type that the file's others have.
+    if (!dtype && feature != latest_first.end() && feature->is_sequence &&
+        file_.layout != nullptr) {
+      if (const StoredArray* array = find_array(*file_.layout, sink.column())) dtype = array->dtype;
+    }
     if (!dtype) {
       sink.put_null();
       return;
     }
-    if (!values_.decode(*feature)) refuse_record(records_.place(row));
-    if (dtype == DType::kUInt8) {
-      lengths_[0] = {std::ssize(values_.pieces())};
-      lengths_[1].clear();
-      for (const ByteView piece : values_.pieces()) lengths_[1].push_back(std::ssize(piece));
-      sink.begin(*dtype, lengths_);
-    } else {
-      sink.begin(*dtype, std::array{values_.bytes() / size_of(*dtype)}, 1);
-    }
+    if (!values_.decode(*feature, *dtype)) refuse_record(records_.place(row));
+    sink.begin(*dtype, values_.lengths());
     for (const ByteView piece : values_.pieces()) sink.append(piece);
   }
 
@@ -166,7 +86,6 @@ class TfRecordReader final : public RecordReader {
   RecordStream records_;
   std::vector<Feature> features_;
   FeatureValues values_;
-  RowLengths lengths_{2};
 };
 
 void write(const FileRecipe& recipe, const CreateFile& create) {
