@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -7,6 +8,7 @@
 #include "gil.h"
 #include "report/page.h"
 #include "report/publish.h"
+#include "report/report_folder.h"
 #include "report/watch.h"
 #include "storage/storage.h"
 
@@ -21,15 +23,17 @@ std::string report_page(const std::string& json) {
   return to_html({&saved, 1});
 }
 
-void save_report(const std::string& json, const nb::bytes& path,
-                 const std::vector<std::pair<std::string, std::string>>& storage_options) {
+// Without `json`, only checks that it could.
+void save_report(const std::optional<std::string>& json, const nb::bytes& path,
+                 const std::vector<std::pair<std::string, std::string>>& storage_options,
+                 bool force) {
   const std::string folder(path.c_str(), path.size());
   BucketOptions buckets;
   for (const auto& [name, text] : storage_options) buckets.set(name, text, "storage_options.");
   const WithoutGil released;
   const auto storage = open_storage(buckets);
-  storage->prepare_folder(folder);
-  publish_report_json(json, *storage, folder);
+  prepare_report_folder(*storage, folder, force);
+  if (json) publish_report_json(*json, *storage, folder);
 }
 
 std::pair<std::string, std::string> watch_report(ProcessTreeMeter& meter,
@@ -47,7 +51,8 @@ std::pair<std::string, std::string> watch_report(ProcessTreeMeter& meter,
 void bind_report(nb::module_& module) {
   using Released = nb::call_guard<WithoutGil>;
   module.def("report_page", report_page, "figures"_a);
-  module.def("save_report", save_report, "figures"_a, "folder"_a, "storage_options"_a);
+  module.def("save_report", save_report, "figures"_a.none(), "folder"_a, "storage_options"_a,
+             "force"_a);
   nb::class_<ProcessTreeMeter>(module, "ProcessTreeMeter")
       .def(nb::init())
       .def("begin", &ProcessTreeMeter::begin, Released())

@@ -26,18 +26,25 @@ class Report:
         return _engine.report_page(self._figures)
 
     def save(
-        self, folder: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        force: bool = False,
     ) -> None:
         """Writes report.json and report.html to `folder`, which is made if need be, and may be in
         a bucket. Give each rank a folder of its own.
 
         Raises:
+            ConfigError: If a file of either name is read-only or not Stoker's, unless `force`.
             StorageError: If they cannot be written.
         """
         if not isinstance(folder, str | bytes | os.PathLike) or not os.fspath(folder):
             raise ConfigError(f"folder is {folder!r}, but must be a path.")
         (path,) = _arguments.patterns(folder)
-        _engine.save_report(self._figures, path, _arguments.storage_options(storage_options))
+        _engine.save_report(
+            self._figures, path, _arguments.storage_options(storage_options), bool(force)
+        )
 
     def __repr__(self) -> str:
         return self._text.rstrip("\n")

@@ -21,7 +21,10 @@ class SweepFlags {
     declare_cnn();
     declare_images();
     declare_accelerators();
-    command_.callback([this, workload, common] { check(*workload, common); });
+    command_.callback([this, workload, common] {
+      check(*workload, common);
+      arguments_.workload.force = arguments_.options.force;
+    });
     command_.footer(
         "Examples:\n"
         "  stoker sweep --model resnet50_v1.5,inception3 --num-gpus 1,2,4 --batch-size 32,64 \\\n"

@@ -27,7 +27,7 @@ void print_line(std::string_view label, std::string_view text) {
 }
 
 void print_error(std::string_view message) {
-  fmt::print(stderr, "error: {}\n", printable(message));
+  fmt::print(stderr, "error: {}\n", printable_message(message));
 }
 
 }  // namespace stoker::cli

@@ -56,7 +56,7 @@ std::string describe(const std::optional<Field>& field) {
 void print_columns(const std::vector<ColumnSummary>& columns) {
   std::vector<std::array<std::string, 4>> rows{{"Column", "Stored as", "A row loads as", "Size"}};
   for (const ColumnSummary& column : columns) {
-    rows.push_back({printable(column.name), column.type, describe(column.field),
+    rows.push_back({printable(column.name), printable(column.type), describe(column.field),
                     column.stored_bytes > 0 ? format_bytes(column.stored_bytes) : "-"});
   }
   std::array<std::size_t, 4> widths{};

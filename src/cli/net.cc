@@ -7,6 +7,7 @@
 #include "net/net_report.h"
 #include "report/console.h"
 #include "report/publish.h"
+#include "report/report_folder.h"
 #include "storage/path.h"
 #include "storage/storage.h"
 
@@ -40,11 +41,14 @@ int measure_net(const NetArguments& arguments) {
     const net::Cluster cluster = net::discover_cluster(job);
     net::Options options;
     std::shared_ptr<const FileSystem> storage;
+    ReportClaim claim;
     together(job, [&] {
       options = options_of(arguments);
       net::check_fit(cluster, options);
       storage = open_storage(parse_storage_options(arguments.storage));
-      if (job.rank() == 0) storage->prepare_folder(arguments.out);
+      if (job.rank() != 0) return;
+      claim = claim_report_folder(*storage, arguments.out, arguments.force,
+                                  {{.name = "net.csv", .mark = "test,from_host,to_host,"}});
     });
     const net::Measured measured = net::measure_network(job, cluster, options);
     together(job, [&] {

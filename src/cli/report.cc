@@ -8,7 +8,9 @@
 #include "core/text.h"
 #include "report/console.h"
 #include "report/page.h"
+#include "report/report_folder.h"
 #include "storage/path.h"
+#include "storage/replacing.h"
 #include "storage/storage.h"
 
 namespace stoker::cli {
@@ -37,10 +39,10 @@ int draw_report(const ReportArguments& arguments) {
     runs.push_back(read_report(*storage, files.emplace_back(find_report(*storage, run))));
 
   const std::string page = page_path(arguments, files.front());
-  for (const FileInfo& file : files) {
-    if (shown_path(file.path) == shown_path(page))
-      throw ConfigError(fmt::format("the page would replace \"{}\". Give another --out.", page));
-  }
+  const auto is_page = [&](const FileInfo& file) {
+    return read_start(*storage, file).find(kPageMark) != std::string::npos;
+  };
+  check_replaceable(*storage, page, {.force = arguments.force, .inputs = files, .is_own = is_page});
   prepare_folder_of(*storage, page);
   publish_file(*storage, page, to_html(runs));
   for (const SavedReport& run : runs) {

@@ -7,6 +7,7 @@
 #include "diagnosis/diagnose.h"
 #include "report/progress.h"
 #include "report/publish.h"
+#include "report/report_folder.h"
 #include "run/emulated_accelerator.h"
 #include "run/loop.h"
 #include "workload/column_text.h"
@@ -20,6 +21,7 @@ struct Prepared {
   DatasetSpec dataset;
   std::unique_ptr<Loader> loader;
   std::shared_ptr<const FileSystem> storage;  // of the report
+  ReportClaim claim;
 };
 
 Prepared prepare(const RunArguments& arguments, const Communicator& job) {
@@ -49,7 +51,8 @@ Prepared prepare(const RunArguments& arguments, const Communicator& job) {
         plan.rows(), arguments.batch_size * job.size()));
   }
   prepared.storage = open_storage(dataset.buckets);
-  if (job.rank() == 0) prepared.storage->prepare_folder(arguments.out);
+  if (job.rank() == 0)
+    prepared.claim = claim_report_folder(*prepared.storage, arguments.out, arguments.force);
   return prepared;
 }
 

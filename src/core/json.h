@@ -20,10 +20,11 @@ Json parse_json(std::string_view text) {
   return Json::parse(text);
 }
 
-// Replaces what is not UTF-8, as a file's name or a failed job's output may be.
+// Replaces what is not UTF-8, as a file's name or a failed job's output may be. Escapes all but
+// ASCII, so that no control character reaches a terminal.
 template <typename Json>
 std::string dump_json(const Json& json, int indent = -1) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace);
 }
 
 }  // namespace stoker

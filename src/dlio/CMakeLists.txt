@@ -10,7 +10,8 @@ configure_file(builtin.cc.in builtin.cc @ONLY)
 
 stoker_part(dlio
   SOURCES benchmark.cc checkpointer.cc compose.cc data_layout.cc data_listing.cc diagnose_training.cc
-          generate.cc history.cc host.cc interpolate.cc keys.cc loaders.cc log.cc model_state.cc
+          generate.cc generated_mark.cc history.cc host.cc interpolate.cc keys.cc loaders.cc log.cc
+          model_state.cc
           override_value.cc rank_files.cc read_data.cc read_model.cc read_reader.cc read_storage.cc
           read_workload.cc recorder.cc settings.cc sizing.cc slowed_source.cc summary.cc trainer.cc
           workload_file.cc yaml.cc ${CMAKE_CURRENT_BINARY_DIR}/builtin.cc

@@ -16,6 +16,7 @@
 #include "dlio/trainer.h"
 #include "report/console.h"
 #include "report/publish.h"
+#include "report/report_folder.h"
 
 namespace stoker::dlio {
 namespace {
@@ -72,6 +73,26 @@ class Benchmark {
  private:
   [[nodiscard]] const FileSystem& storage() const { return *workload_.storage; }
 
+  void claim_output() {
+    constexpr std::string_view kStatsMark = "\"start\": ";
+    std::vector<ReportFile> files;
+    if (diagnosis_ == nullptr && (workload_.trains || checkpointer_)) {
+      files.emplace_back(fmt::format("{}_output.json", job_.rank()), "\"load\": {");
+      files.emplace_back(fmt::format("{}_per_epoch_stats.json", job_.rank()), kStatsMark);
+      if (job_.rank() == 0) {
+        files.emplace_back("per_epoch_stats.json", kStatsMark);
+        files.emplace_back("summary.json", "\"stoker\": {");
+      }
+    }
+    if (job_.rank() == 0) {
+      files.emplace_back(workload_.log_name, "[OUTPUT]");
+      claim_ = claim_report_folder(storage(), out_, request_.force, std::move(files));
+    } else {
+      storage().prepare_folder(out_);
+      check_report_files(storage(), out_, files, request_.force);
+    }
+  }
+
   void open_output() {
     const std::string stated =
         request_.out.value_or(workload_.output_folder.value_or(composed_.run_folder.value_or("")));
@@ -81,13 +102,18 @@ class Benchmark {
                             : stated;
     });
     together(job_, [&] {
-      storage().prepare_folder(out_);
+      claim_output();
       log_ = std::make_unique<Log>(job_.rank() == 0, storage(), out_ / workload_.log_name);
       if (job_.rank() != 0 || !composed_.config_subfolder) return;
       const fs::path run_folder =
           request_.out ? out_ : fs::path(composed_.run_folder.value_or(out_));
       const fs::path folder = run_folder / *composed_.config_subfolder;
       storage().prepare_folder(folder);
+      check_report_files(storage(), folder,
+                         {{.name = "config.yaml", .mark = "workload:"},
+                          {.name = "overrides.yaml", .mark = ""},
+                          {.name = "hydra.yaml", .mark = "output_subdir:"}},
+                         request_.force);
       publish_file(storage(), folder / "config.yaml", configuration_yaml(composed_));
       publish_file(storage(), folder / "overrides.yaml", to_yaml(composed_.overrides));
       publish_file(storage(), folder / "hydra.yaml",
@@ -137,6 +163,7 @@ class Benchmark {
   std::string generate(Generator& generator) {
     log_warnings();
     log_->output("Starting data generation");
+    generator.claim(request_.force);
     const Stopwatch watch;
     const Bytes bytes = generator.write(*log_);
     const Seconds duration = watch.elapsed();
@@ -196,6 +223,7 @@ class Benchmark {
   Workload workload_;
   std::unique_ptr<Checkpointer> checkpointer_;
   fs::path out_;
+  ReportClaim claim_;
   std::unique_ptr<Log> log_;
   std::vector<std::string> warnings_;
   std::size_t logged_warnings_ = 0;

@@ -8,12 +8,12 @@
 #include "dlio/interpolate.h"
 #include "dlio/workload_file.h"
 #include "storage/buckets/options.h"
+#include "storage/secrets.h"
 
 namespace stoker::dlio {
 namespace {
 
 constexpr std::string_view kPrefix = "workload.";
-constexpr const char* kHidden = "(hidden)";
 
 // [+|++|~]key[=value]
 struct Override {
@@ -24,7 +24,7 @@ struct Override {
     key = word.substr(start, equals - start);
     if (equals < word.size()) value = word.substr(equals + 1);
     const bool is_secret = BucketOptions::mentions_secret(word);
-    shown = is_secret && value ? fmt::format("{}{}={}", mark, key, kHidden) : word;
+    shown = is_secret && value ? fmt::format("{}{}={}", mark, key, kHiddenSecret) : word;
   }
 
   [[nodiscard]] bool names_workload(bool is_hydra) const {
@@ -104,9 +104,9 @@ void apply(const Override& change, bool is_hydra, Composed& composed) {
 
 void hide_secrets(Settings& section) {
   for (const auto& [key, value] : section.items()) {
-    const std::string text = value.is_string() ? value.get<std::string>() : "";
+    const std::string text = value.is_string() ? value.get<std::string>() : "?";
     if (!value.is_null() && BucketOptions::mentions_secret(fmt::format("{}={}", key, text))) {
-      value = kHidden;
+      value = std::string(kHiddenSecret);
     } else if (value.is_structured()) {
       hide_secrets(value);
     }

@@ -11,6 +11,7 @@
 #include "dlio/data_layout.h"
 #include "storage/folders.h"
 #include "storage/path.h"
+#include "storage/replacing.h"
 
 namespace stoker::dlio {
 namespace {
@@ -79,9 +80,13 @@ Bytes disk_bytes(const DataSpec& data) {
 
 }  // namespace
 
+const SplitSpec& Generator::split_of(std::int64_t number) const {
+  return number < data_.train.files ? data_.train : data_.valid;
+}
+
 FileRecipe Generator::recipe_for(std::int64_t number, Shape shape) const {
-  const bool is_train = number < data_.train.files;
-  const SplitSpec& split = is_train ? data_.train : data_.valid;
+  const SplitSpec& split = split_of(number);
+  const bool is_train = &split == &data_.train;
   const std::string path =
       file_path(data_, split, number - (is_train ? 0 : data_.train.files), split.files);
   const bool has_index = data_.format->name == "tfrecord";
@@ -178,14 +183,63 @@ Bytes Generator::write_share(Log& log) const {
   return bytes;
 }
 
-Bytes Generator::write(Log& log) {
-  together(job_, [&] {
-    if (!hosts_.is_leader()) return;
-    make_folders();
-    check_space();
+void Generator::each_own_path(
+    const std::function<void(const SplitSpec&, const std::string&)>& visit) const {
+  const std::int64_t files = data_.train.files + data_.valid.files;
+  const std::int64_t share = divide_up(std::max<std::int64_t>(files - job_.rank(), 0), job_.size());
+  parallel_for(share, 16, [&](std::int64_t index) {
+    const std::int64_t number = job_.rank() + (index * job_.size());
+    const SplitSpec& split = split_of(number);
+    const FileRecipe recipe = recipe_for(number, {});
+    visit(split, recipe.path);
+    if (!recipe.index_path.empty()) visit(split, recipe.index_path);
+    for (const std::string& suffix : data_.format->sidecars) visit(split, recipe.path + suffix);
   });
+}
+
+// The folder may be on each host's own disk.
+bool Generator::writes_marks() const { return is_remote() ? job_.rank() == 0 : hosts_.is_leader(); }
+
+void Generator::claim(bool force) {
+  // A new folder is spared a request for each file.
+  const auto ignore = [](std::string_view, const FileInfo*) {};
+  bool is_new = false;
+  together(job_,
+           [&] { is_new = !storage_.list(data_.folder, FileSystem::Depth::kFolder, ignore); });
+  together(job_, [&] {
+    if (hosts_.is_leader()) make_folders();
+    for (const SplitSpec* split : {&data_.train, &data_.valid}) {
+      if (split->files == 0) continue;
+      const GeneratedMark& mark = marks_.try_emplace(split, storage_, data_, *split).first->second;
+      if (job_.rank() == 0) claims_.push_back(mark.claim());
+    }
+  });
+  together(job_, [&] {
+    if (is_new) return;
+    each_own_path([&](const SplitSpec& split, const std::string& path) {
+      const GeneratedMark& mark = marks_.at(&split);
+      if (is_remote() && (force || mark.is_present())) return;
+      const auto is_own = [&](const FileInfo& file) { return mark.covers(file); };
+      check_replaceable(storage_, path, {.force = force, .is_own = is_own});
+    });
+  });
+}
+
+Bytes Generator::write(Log& log) {
+  const auto each_mark = [&](void (GeneratedMark::*step)() const) {
+    together(job_, [&] {
+      if (!writes_marks()) return;
+      for (const auto& [split, mark] : marks_) (mark.*step)();
+    });
+  };
+  together(job_, [&] {
+    if (hosts_.is_leader()) check_space();
+  });
+  each_mark(&GeneratedMark::begin);
   Bytes mine = 0;
   together(job_, [&] { mine = write_share(log); });
+  each_mark(&GeneratedMark::end);
+  claims_.clear();
   for (const fs::path& folder : folders_) sync_folder(folder);
   const std::vector<Bytes> all = gather_values(job_, mine);
   return std::reduce(all.begin(), all.end());
@@ -193,16 +247,9 @@ Bytes Generator::write(Log& log) {
 
 void Generator::remove() {
   together(job_, [&] {
-    const std::int64_t files = data_.train.files + data_.valid.files;
-    const std::int64_t share =
-        divide_up(std::max<std::int64_t>(files - job_.rank(), 0), job_.size());
-    parallel_for(share, 16, [&](std::int64_t index) {
-      const FileRecipe recipe = recipe_for(job_.rank() + (index * job_.size()), {});
-      storage_.remove(recipe.path);
-      if (!recipe.index_path.empty()) storage_.remove(recipe.index_path);
-      for (const std::string& suffix : data_.format->sidecars)
-        storage_.remove(recipe.path + suffix);
-    });
+    each_own_path([&](const SplitSpec&, const std::string& path) { storage_.remove(path); });
+    if (!writes_marks()) return;
+    for (const auto& [split, mark] : marks_) mark.remove();
   });
   for (const fs::path& folder : std::views::reverse(new_folders_)) remove_folder_if_empty(folder);
 }

@@ -51,7 +51,7 @@ void Log::close() {
 
 void Log::line(std::string_view text) {
   if (!is_speaking_) return;
-  const std::string shown = printable(text) + '\n';
+  const std::string shown = printable_message(text) + '\n';
   bar_.erase();
   if (is_shown_) static_cast<void>(std::fputs(shown.c_str(), stderr));
   if (object_) object_->write(shown);

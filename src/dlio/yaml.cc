@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/units.h"
 #include "dlio/settings.h"
+#include "report/console.h"
 
 namespace stoker::dlio {
 namespace {
@@ -114,11 +115,16 @@ std::string_view likely_cause(std::string_view text, std::string_view otherwise)
   return has("\xc2\xa0") ? "it has a no-break space" : otherwise;
 }
 
+// YAML's plain style lets some control characters through.
+YAML::Emitter& escaping(std::string_view text, YAML::Emitter& out) {
+  return printable(text) == text ? out : out << YAML::EscapeNonAscii << YAML::DoubleQuoted;
+}
+
 void emit(const Settings& value, YAML::Emitter& out) {
   if (value.is_object()) {
     out << YAML::BeginMap;
     for (const auto& [key, item] : value.items())
-      emit(item, out << YAML::Key << key << YAML::Value);
+      emit(item, escaping(key, out << YAML::Key) << key << YAML::Value);
     out << YAML::EndMap;
   } else if (value.is_array()) {
     out << YAML::BeginSeq;
@@ -128,7 +134,7 @@ void emit(const Settings& value, YAML::Emitter& out) {
     const auto& text = value.get_ref<const std::string&>();
     const bool looks_like_number = !text.empty() && text.front() >= '0' && text.front() <= '9';
     if (looks_like_number || !type_word(text, true).is_string()) out << YAML::DoubleQuoted;
-    out << text;
+    escaping(text, out) << text;
   } else if (value.is_null()) {
     out << YAML::Null;
   } else {

@@ -11,7 +11,7 @@ add_custom_command(OUTPUT ${assets}
 
 stoker_part(report
   SOURCES caveats.cc console.cc csv.cc memory_text.cc progress.cc publish.cc report.cc
-          report_json.cc report_text.cc trace_file.cc verdict.cc
+          report_folder.cc report_json.cc report_text.cc trace_file.cc verdict.cc
           page.cc saved_report.cc watch.cc ${assets}
   USES storage
   LIBRARIES nlohmann_json::nlohmann_json

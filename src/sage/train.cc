@@ -5,6 +5,7 @@
 #include "core/stopwatch.h"
 #include "core/text.h"
 #include "partition/partition.h"
+#include "report/report_folder.h"
 #include "sage/export_embeddings.h"
 #include "sage/figures.h"
 #include "sage/probe.h"
@@ -29,13 +30,14 @@ GraphStore open_store(const Options& options, Communicator& job) {
 // One rank's run. Collective.
 class Training {
  public:
-  Training(const Options& options, const GraphStore& store, Communicator& job)
+  Training(const Options& options, const GraphStore& store,
+           std::shared_ptr<const FileSystem> storage, Communicator& job)
       : options_(options),
         job_(job),
         hosts_(find_hosts(job)),
         settings_(
             made_together(job, [&] { return Settings(options, store.manifest(), job.size()); })),
-        storage_(made_together(job, [&] { return open_outputs(); })),
+        storage_(made_together(job, [&] { return with_export_folder(std::move(storage)); })),
         checkpoints_(*storage_, options.checkpoints, "sage", job, hosts_),
         workers_(options.resources.threads.value_or(
             std::max(1, cores_of_rank() - settings_.loading.threads.value_or(1)))),
@@ -116,12 +118,10 @@ class Training {
                              *loader_, history_, {}, folder);
   }
 
-  [[nodiscard]] std::shared_ptr<const FileSystem> open_outputs() const {
-    auto storage = open_storage(parse_storage_options(options_.resources.storage));
-    for (const std::string& folder :
-         {options_.out, settings_.export_folder.value_or(options_.out)}) {
-      if (job_.rank() == 0) storage->prepare_folder(folder);
-    }
+  [[nodiscard]] std::shared_ptr<const FileSystem> with_export_folder(
+      std::shared_ptr<const FileSystem> storage) const {
+    if (job_.rank() == 0 && settings_.export_folder)
+      storage->prepare_folder(*settings_.export_folder);
     return storage;
   }
 
@@ -219,8 +219,15 @@ class Training {
 }  // namespace
 
 void train(const Options& options, Communicator& job, const diagnosis::Options* diagnosis) {
+  std::shared_ptr<const FileSystem> storage;
+  ReportClaim claim;
+  together(job, [&] {
+    storage = open_storage(parse_storage_options(options.resources.storage));
+    if (job.rank() == 0)
+      claim = claim_report_folder(*storage, options.out, options.force, {kLossesFile});
+  });
   const GraphStore store = open_store(options, job);
-  Training training(options, store, job);
+  Training training(options, store, storage, job);
   if (diagnosis == nullptr) {
     training.train_and_report();
   } else {

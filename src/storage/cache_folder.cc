@@ -1,6 +1,10 @@
 #include "storage/cache_folder.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <functional>
 #include <thread>
@@ -10,6 +14,7 @@
 
 #include "core/hash.h"
 #include "core/process.h"
+#include "storage/leftover.h"
 #include "storage/local.h"
 #include "storage/path.h"
 
@@ -20,10 +25,18 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kExtension = ".stoker-cache";
 constexpr std::size_t kChecksumSize = 16;
+constexpr fs::perms kOthers = fs::perms::group_all | fs::perms::others_all;
 
 // An entry is its contents, then this.
 std::string checksum(std::uint64_t key, std::string_view contents) {
   return fmt::format("{:016x}", hash_bytes(contents, key));
+}
+
+// One that exists keeps its permissions, since it may be for more than this cache.
+void make_private_folder(const fs::path& folder) {
+  std::error_code ignored;
+  fs::create_directories((folder / "").parent_path().parent_path(), ignored);
+  mkdir(folder.c_str(), S_IRWXU);
 }
 
 }  // namespace
@@ -56,10 +69,24 @@ std::optional<std::string> CacheFolder::load(std::uint64_t key) const {
 }
 
 void CacheFolder::store(std::uint64_t key, std::string contents) const {
-  const auto disk = local_file_system();
-  disk->prepare_folder(folder_);
+  make_private_folder(folder_);
+  local_file_system()->prepare_folder(folder_);
   contents += checksum(key, contents);
-  publish_file(*disk, path_of(key), contents);
+  // Only its owner can open it. It is named as an entry, so that one that a kill left is pruned.
+  std::string unfinished = folder_ / fmt::format(".XXXXXX{}", kExtension);
+  Leftover leftover(
+      [&] {
+        const Descriptor file(mkostemps(unfinished.data(), kExtension.size(), O_CLOEXEC));
+        if (file.get() < 0) throw_system_error(folder_.native(), "write there");
+      },
+      [&] { unlink(unfinished.c_str()); });
+  std::ofstream file(unfinished, std::ios::binary | std::ios::in);
+  file.write(contents.data(), std::ssize(contents));
+  file.close();
+  if (!file || rename(unfinished.c_str(), path_of(key).c_str()) != 0) {
+    throw_system_error(path_of(key).native(), "write");
+  }
+  leftover.keep();
   prune();
 }
 
@@ -71,8 +98,7 @@ std::uint64_t CacheFolder::key_of(std::span<const std::string> patterns, std::ui
 
 // Keys share a few files, which therefore need no pruning.
 std::unique_ptr<FileLock> CacheFolder::take_turn(std::uint64_t key, const Poll& poll) const {
-  std::error_code ignored;
-  fs::create_directories(folder_, ignored);
+  make_private_folder(folder_);
   auto turn = std::make_unique<FileLock>(folder_ / fmt::format("{:x}.stoker-lock", key % 16));
   const auto end = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   while (!turn->try_lock() && errno == EWOULDBLOCK && std::chrono::steady_clock::now() < end) {
@@ -82,8 +108,9 @@ std::unique_ptr<FileLock> CacheFolder::take_turn(std::uint64_t key, const Poll& 
   return turn;
 }
 
+// Users who share a folder cannot read each other's entries, so each has other names.
 fs::path CacheFolder::path_of(std::uint64_t key) const {
-  return folder_ / fmt::format("{:016x}{}", key, kExtension);
+  return folder_ / fmt::format("{:016x}-{}{}", key, geteuid(), kExtension);
 }
 
 // Errors are ignored: another process may be pruning too.
@@ -94,6 +121,11 @@ void CacheFolder::prune() const {
        it.increment(error)) {
     if (it->path().extension() == kExtension) {
       entries.emplace_back(it->last_write_time(error), it->path());
+      // Earlier versions let everyone read them.
+      const fs::file_status status = it->symlink_status(error);
+      if (fs::is_regular_file(status) && (status.permissions() & kOthers) != fs::perms::none) {
+        fs::permissions(it->path(), kOthers, fs::perm_options::remove, error);
+      }
     }
   }
   std::ranges::sort(entries, std::greater<>());

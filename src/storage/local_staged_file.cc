@@ -254,4 +254,10 @@ std::unique_ptr<StagedFile> local_staged_file(const std::string& path,
   return std::make_unique<LocalStagedFile>(path, std::move(destination), options);
 }
 
+bool is_rivals_name(std::string_view hidden, std::string_view name) {
+  const std::string start = fmt::format(".{}.", name);
+  return hidden.starts_with(start) && hidden.ends_with(".tmp") &&
+         hidden.size() == start.size() + std::string_view("01234567.tmp").size();
+}
+
 }  // namespace stoker

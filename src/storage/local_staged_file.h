@@ -11,4 +11,7 @@ namespace stoker {
 // replaced, with the same permissions. A pipe or a device is written directly.
 std::unique_ptr<StagedFile> local_staged_file(const std::string& path, StagedFile::Options options);
 
+// Whether `hidden` is what a file called `name` is written under if it has rivals.
+bool is_rivals_name(std::string_view hidden, std::string_view name);
+
 }  // namespace stoker

@@ -41,7 +41,8 @@ void check_replaceable(const FileSystem& storage, const std::string& path,
   if (replacing.force) return;
   const auto refuse = [&](std::string_view reason) {
     throw ConfigError(
-        fmt::format("{}: {}. Write elsewhere, or give --force to replace it.", path, reason));
+        fmt::format("{}: {}. Write elsewhere, or replace it with --force (in Python, force=True).",
+                    path, reason));
   };
   const auto is_this = [&](const FileInfo& input) { return is_same_file(*file, input); };
   if (std::ranges::any_of(replacing.inputs, is_this)) refuse("this is an input of the command");

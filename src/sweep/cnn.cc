@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "report/console.h"
 #include "storage/path.h"
+#include "sweep/data_digest.h"
 #include "sweep/failure.h"
 #include "sweep/images.h"
 #include "sweep/json.h"
@@ -68,9 +69,19 @@ class CnnSubject final : public Subject {
 
   [[nodiscard]] const Design& design() const override { return design_; }
 
+  [[nodiscard]] Settings data() const override {
+    Settings described;
+    if (generates_ || !reads_images()) return described;
+    const auto storage = open_storage(parse_storage_options(options_.storage));
+    describe_data(
+        fmt::to_string(fmt::join(options_.data, " ")),
+        [&] { return find_data(*storage, options_.data, nullptr).found.files; }, described);
+    return described;
+  }
+
   void prepare() override {
     if (!options_.emulates) check_python();
-    if (std::ranges::count(design_.axes.back().values, "False") == 0) return;
+    if (!reads_images()) return;
     if (generates_) generate();
     // So that a mistake is the command's, and no cell's time goes on surveying the files.
     open_dataset(training_images(options_));
@@ -138,6 +149,10 @@ class CnnSubject final : public Subject {
   [[nodiscard]] double pass_mark(const Settings& /*settings*/) const override { return 0.9; }
 
  private:
+  [[nodiscard]] bool reads_images() const {
+    return std::ranges::count(design_.axes.back().values, "False") > 0;
+  }
+
   void check_models() const {
     std::vector<std::string> known;
     for (const Profile::Entry& entry :

@@ -1,11 +1,15 @@
 #include "sweep/launcher.h"
 
+#include <fstream>
+#include <sstream>
+
 #include <fmt/format.h>
 
 #include "core/hash.h"
 #include "core/text.h"
 #include "storage/local.h"
 #include "storage/path.h"
+#include "storage/secrets.h"
 
 namespace stoker::sweep {
 namespace {
@@ -38,6 +42,21 @@ Launcher::Launcher(const std::optional<std::string>& stated,
   hostfile_words_ = {"--hostfile", absolute_path(*hostfile)};
   description_ +=
       fmt::format(" on hosts of checksum {:08x}", hash_bytes(read_file(*storage, *file)) >> 32U);
+}
+
+void Launcher::hide_secrets_in(const std::string& log) const {
+  const std::vector<std::string_view> secrets = secrets_in(prefix_);
+  if (secrets.empty()) return;
+  std::ostringstream contents;
+  contents << std::ifstream(log, std::ios::binary).rdbuf();
+  std::string output = std::move(contents).str();
+  for (const std::string_view secret : secrets) {
+    for (std::size_t at = output.find(secret); at != std::string::npos;
+         at = output.find(secret, at + kHiddenSecret.size())) {
+      output.replace(at, secret.size(), kHiddenSecret);
+    }
+  }
+  publish_file(*local_file_system(), log, output);
 }
 
 Command Launcher::command_for(const Program& program, std::int64_t ranks) const {

@@ -23,7 +23,11 @@ class Launcher {
 
   [[nodiscard]] Command command_for(const Program& program, std::int64_t ranks) const;
 
-  // Differs between launchers that may place the ranks differently. Empty for the default.
+  // Takes the secrets of the stated command out of a log, since a launcher may echo them.
+  void hide_secrets_in(const std::string& log) const;
+
+  // Differs between launchers that may place the ranks differently. Empty for the default. It may
+  // hold secrets.
   [[nodiscard]] const std::string& description() const { return description_; }
 
  private:

@@ -5,8 +5,10 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "storage/local.h"
 #include "storage/path.h"
+#include "storage/secrets.h"
 #include "sweep/json.h"
 
 namespace stoker::sweep {
@@ -14,6 +16,13 @@ namespace {
 
 constexpr int kFormat = 1;
 constexpr std::string_view kWayOut = "Choose another --out, or add --restart to measure all anew.";
+
+constexpr const char* kLauncherKey = "the launcher";
+
+// Any word of a command may be a secret. Those that surely are do not count, since they expire.
+std::string concealed(const std::string& launcher) {
+  return launcher.empty() ? "" : fmt::format("#{:08x}", hash_bytes(hide_secrets(launcher)) >> 32U);
+}
 
 Json object_of(const Settings& settings) {
   Json object = Json::object();
@@ -35,10 +44,13 @@ Settings as_stored(const Settings& settings) {
 
 }  // namespace
 
-Record::Record(const std::string& folder, Settings fixed, bool restarts)
+Record::Record(const std::string& folder, Settings fixed, const std::string& launcher,
+               Settings data, bool restarts)
     : path_(join_path(folder, "sweep.json")),
       lock_(join_path(folder, ".sweep.lock")),
-      fixed_(std::move(fixed)) {
+      fixed_(std::move(fixed)),
+      data_(std::move(data)) {
+  fixed_.emplace_back(kLauncherKey, concealed(launcher));
   // Some parallel file systems have no locks.
   if (!lock_.try_lock() && errno == EWOULDBLOCK) {
     throw ConfigError(fmt::format(
@@ -55,7 +67,14 @@ void Record::load() {
       Cell cell{.settings = settings_of(entry.at("settings")), .outcome = outcome_of(entry)};
       if (cell.outcome.status != Status::kFailed) cells_.push_back(std::move(cell));
     }
-    if (!cells_.empty()) check_same(settings_of(json.at("fixed")));
+    if (cells_.empty()) return;
+    Settings earlier = settings_of(json.at("fixed"));
+    for (auto& [key, value] : earlier) {
+      if (key == kLauncherKey && !value.starts_with('#'))
+        value = concealed(value);  // as it once was
+    }
+    check_same(earlier);
+    if (json.contains("data")) merge_data(settings_of(json.at("data")));
   } catch (const Json::exception& error) {
     throw ConfigError(
         fmt::format("{} is not the record of a sweep: {}. {}", path_, error.what(), kWayOut));
@@ -78,6 +97,20 @@ void Record::check_same(const Settings& earlier) const {
   }
 }
 
+// A place that this run does not read stays on record, for the cells that did.
+void Record::merge_data(const Settings& earlier) {
+  data_ = as_stored(data_);
+  for (const auto& [place, before] : earlier) {
+    const std::string now = value_of(data_, place);
+    if (now.empty()) {
+      data_.emplace_back(place, before);
+    } else if (now != before) {
+      throw ConfigError(fmt::format("{} holds a sweep of other data: {} had {}, and now has {}. {}",
+                                    path_, place, before, now, kWayOut));
+    }
+  }
+}
+
 const Outcome* Record::find(const Settings& settings) const {
   const auto found = std::ranges::find(cells_, settings, &Cell::settings);
   return found == cells_.end() ? nullptr : &found->outcome;
@@ -87,7 +120,10 @@ void Record::publish() const {
   Json entries = Json::array();
   for (const Cell& one : cells_)
     entries.emplace_back(Json{{"settings", object_of(one.settings)}}).update(to_json(one.outcome));
-  publish_json(path_, {{"format", kFormat}, {"fixed", object_of(fixed_)}, {"cells", entries}});
+  publish_json(path_, {{"format", kFormat},
+                       {"fixed", object_of(fixed_)},
+                       {"data", object_of(data_)},
+                       {"cells", entries}});
 }
 
 }  // namespace stoker::sweep

@@ -12,9 +12,11 @@ namespace stoker::sweep {
 class Record {
  public:
   // Takes up the earlier cells, unless it `restarts`; but not those that failed, whose cause may
-  // have been mended. Throws ConfigError if they had other `fixed` settings, if their record is
-  // damaged, or if another sweep is running there.
-  Record(const std::string& folder, Settings fixed, bool restarts);
+  // have been mended. Throws ConfigError if they had other `fixed` settings, another `launcher` or
+  // other `data` at one of its places, if their record is damaged, or if another sweep is running
+  // there.
+  Record(const std::string& folder, Settings fixed, const std::string& launcher, Settings data,
+         bool restarts);
 
   // Null if the cell is still to be run. Valid until the next add().
   [[nodiscard]] const Outcome* find(const Settings& settings) const;
@@ -25,10 +27,12 @@ class Record {
  private:
   void load();
   void check_same(const Settings& earlier) const;
+  void merge_data(const Settings& earlier);
 
   std::string path_;
   FileLock lock_;
   Settings fixed_;
+  Settings data_;
   std::vector<Cell> cells_;
 };
 

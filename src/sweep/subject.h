@@ -25,6 +25,9 @@ class Subject {
 
   [[nodiscard]] virtual const Design& design() const = 0;
 
+  // The data that the cells will read but not write, as describe_data() gives it. Lists the files.
+  [[nodiscard]] virtual Settings data() const = 0;
+
   // Called once, before the first cell is run. Throws Error if no cell could succeed.
   virtual void prepare() {}
 

@@ -10,6 +10,7 @@
 
 #include "core/text.h"
 #include "report/console.h"
+#include "report/report_folder.h"
 #include "storage/local.h"
 #include "storage/path.h"
 #include "sweep/failure.h"
@@ -28,13 +29,20 @@ std::string end_of_file(const std::string& path) {
   return text;
 }
 
-Settings fixed_settings(const Design& design, const Launcher& launcher) {
+Settings fixed_settings(const Design& design) {
   std::vector<std::string> keys;
   for (const Axis& axis : design.axes) keys.push_back(axis.key);
   Settings fixed{{"what is swept", fmt::format("{}", fmt::join(keys, ","))}};
   fixed.insert(fixed.end(), design.fixed.begin(), design.fixed.end());
-  fixed.emplace_back("the launcher", launcher.description());
   return fixed;
+}
+
+std::vector<ReportFile> files_of(const Design& design) {
+  std::vector<ReportFile> files;
+  files.emplace_back("sweep.json", "\"format\": ");
+  for (const char* name : {"table.csv", "table.md"}) files.emplace_back(name, "scaling_efficiency");
+  if (design.emulation.empty()) files.emplace_back("profile.json", "\"entries\": ");
+  return files;
 }
 
 std::string prepared(const std::string& folder) {
@@ -52,8 +60,10 @@ class Sweep {
         results_{.design = subject.design()},
         grid_(grid_of(options.searches ? axes_without_ranks() : results_.design.axes)),
         launcher_(options.launcher, options.hostfile),
-        record_(prepared(options.out), fixed_settings(results_.design, launcher_),
-                options.restarts) {}
+        record_(prepared(options.out), fixed_settings(results_.design), launcher_.description(),
+                subject.data(), options.restarts),
+        claim_(claim_report_folder(*disk_, options.out, options.force, files_of(results_.design))) {
+  }
 
   Results run() {
     for (const Settings& settings : grid_) {
@@ -85,6 +95,17 @@ class Sweep {
     return publish_results(results_, options_.out);
   }
 
+  [[nodiscard]] Ending run_logged(const Command& command, const std::string& log) const {
+    try {
+      const Ending ending = run_child(command, log, options_.timeout);
+      launcher_.hide_secrets_in(log);
+      return ending;
+    } catch (const Interrupted&) {
+      launcher_.hide_secrets_in(log);
+      throw;
+    }
+  }
+
   [[nodiscard]] Outcome run_cell(const Settings& settings) const {
     const std::string folder = join_path(absolute_path(options_.out), folder_of(settings));
     const auto plan = subject_.plan(settings, folder);
@@ -92,8 +113,8 @@ class Sweep {
 
     local_file_system()->remove(join_path(prepared(folder), "report.json"));
     const std::string log = join_path(folder, "output.log");
-    const Ending ending = run_child(
-        launcher_.command_for(std::get<Program>(plan), ranks_of(settings)), log, options_.timeout);
+    const Ending ending =
+        run_logged(launcher_.command_for(std::get<Program>(plan), ranks_of(settings)), log);
     if (!ending.is_success()) return explain_failure(ending, end_of_file(log));
     try {
       return subject_.read(settings, folder);
@@ -186,7 +207,9 @@ class Sweep {
   Results results_;
   std::vector<Settings> grid_;  // of a search, without the ranks
   Launcher launcher_;
+  std::shared_ptr<const FileSystem> disk_ = local_file_system();
   Record record_;
+  ReportClaim claim_;
   bool has_begun_ = false;
   SteadyTime::time_point start_ = SteadyTime::now();
 };

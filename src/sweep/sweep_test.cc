@@ -102,8 +102,8 @@ TEST(Profiles, EstimateOnlyWhatTheirEntriesSupport) {
 
 TEST(Records, LetOneSweepRunAtATime) {
   const TemporaryFolder folder;
-  const Record first(folder.path(), {}, false);
-  EXPECT_THAT([&] { Record(folder.path(), {}, true); }, throws<ConfigError>("is running"));
+  const Record first(folder.path(), {}, "", {}, false);
+  EXPECT_THAT([&] { Record(folder.path(), {}, "", {}, true); }, throws<ConfigError>("is running"));
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ class Columns {
  private:
   template <typename Text>
   TableColumn& add(const std::string& name, const std::string& short_name, const Text& value_for) {
-    TableColumn& column = columns_.emplace_back(name, short_name);
+    TableColumn& column = columns_.emplace_back(cleaned(name), cleaned(short_name));
     for (const Cell& cell : cells_) column.values.push_back(cleaned(value_for(cell)));
     return column;
   }

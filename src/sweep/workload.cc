@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include <fmt/ranges.h>
 
@@ -9,7 +11,9 @@
 #include "dlio/compose.h"
 #include "dlio/read_workload.h"
 #include "dlio/workload_file.h"
+#include "storage/find_files.h"
 #include "storage/path.h"
+#include "sweep/data_digest.h"
 #include "sweep/json.h"
 
 namespace stoker::sweep {
@@ -55,7 +59,9 @@ class WorkloadSubject final : public Subject {
  public:
   WorkloadSubject(const dlio::Request& request, const std::vector<std::int64_t>& ranks,
                   bool searches)
-      : words_(request.words.begin(), request.words.end()), config_folder_(request.config_folder) {
+      : words_(request.words.begin(), request.words.end()),
+        config_folder_(request.config_folder),
+        force_(request.force) {
     design_.kind = "workload";
     design_.rate_name = "samples_per_second";
     design_.ranks_key = kRanksKey;
@@ -72,9 +78,33 @@ class WorkloadSubject final : public Subject {
 
   [[nodiscard]] const Design& design() const override { return design_; }
 
+  [[nodiscard]] Settings data() const override {
+    std::map<std::string, std::shared_ptr<const FileSystem>> read;
+    std::set<std::string> generated;
+    for (const Settings& settings : grid_of(design_.axes)) {
+      const std::optional<dlio::Workload> workload = workload_if_valid(settings);
+      if (!workload || !workload->trains || workload->reader.is_synthetic) continue;
+      const dlio::DataSpec& spec = workload->data;
+      for (const dlio::SplitSpec* split : {&spec.train, &spec.valid}) {
+        const std::string folder = absolute_path((spec.folder / split->name).native());
+        if (workload->generates) generated.insert(folder);
+        if (split == &spec.train || workload->evaluates) read[folder] = workload->storage;
+      }
+    }
+    Settings described;
+    for (const auto& [folder, storage] : read) {
+      if (generated.contains(folder)) continue;
+      describe_data(
+          folder, [&] { return std::move(list_files(*storage, {&folder, 1}).front().files); },
+          described);
+    }
+    return described;
+  }
+
   [[nodiscard]] std::variant<Program, Outcome> plan(const Settings& settings,
                                                     const std::string& folder) const override {
     Command command{own_program(), "run", "--out", folder};
+    if (force_) command.emplace_back("--force");
     if (config_folder_) command.insert(command.end(), {"--config-dir", *config_folder_});
     std::ranges::move(request_for(settings).words, std::back_inserter(command));
     return Program{.command = std::move(command)};
@@ -103,11 +133,7 @@ class WorkloadSubject final : public Subject {
   }
 
   [[nodiscard]] double pass_mark(const Settings& settings) const override {
-    try {
-      return workload_for(settings).least_utilization;
-    } catch (const ConfigError&) {  // its first cell will fail with this cause
-      return dlio::Workload().least_utilization;
-    }
+    return workload_if_valid(settings).value_or(dlio::Workload()).least_utilization;
   }
 
  private:
@@ -151,6 +177,14 @@ class WorkloadSubject final : public Subject {
     return dlio::read_workload(dlio::compose(request_for(settings)).settings, warnings);
   }
 
+  [[nodiscard]] std::optional<dlio::Workload> workload_if_valid(const Settings& settings) const {
+    try {
+      return workload_for(settings);
+    } catch (const ConfigError&) {  // its cell will fail with this cause
+      return std::nullopt;
+    }
+  }
+
   // A mistake in only some cells is theirs, but one in all of them is the command's.
   [[nodiscard]] dlio::Workload first_runnable(bool searches) const {
     std::string mistake;
@@ -171,6 +205,7 @@ class WorkloadSubject final : public Subject {
 
   std::vector<Word> words_;
   std::optional<std::string> config_folder_;
+  bool force_;
   Design design_;
 };
 

@@ -6,11 +6,16 @@
 #include <cmath>
 #include <numbers>
 
+#include <fmt/format.h>
+
+#include "core/error.h"
 #include "core/random.h"
 #include "formats/criteo/encoding.h"
 #include "formats/criteo/piece_writer.h"
 #include "storage/folders.h"
 #include "storage/path.h"
+#include "storage/replacing.h"
+#include "streams/compression.h"
 
 namespace stoker {
 namespace {
@@ -67,6 +72,10 @@ char* write_hash(char* next, std::uint32_t hash) {
   return next;
 }
 
+std::uint64_t key_of(std::uint64_t column, std::uint64_t rank) {
+  return mix_bits((column << 32U) + rank);
+}
+
 void append_line(Random random, std::string& text) {
   std::array<char, kMostLineBytes> line{};
   char* next = &line[1];
@@ -86,7 +95,7 @@ void append_line(Random random, std::string& text) {
     if (random.uniform() < column.missing) continue;
     // A rank that is uniform in its logarithm has a probability of about 1 / rank.
     const auto rank = static_cast<std::uint64_t>(std::pow(column.keys + 1, random.uniform()));
-    const std::uint64_t identity = mix_bits((i << 32U) + rank);
+    const std::uint64_t identity = key_of(i, rank);
     next = write_hash(next, static_cast<std::uint32_t>(identity));
     log_odds +=
         (column.keys < kFewKeys ? kWeightAmongFew : kWeightAmongMany) * bell(mix_bits(identity));
@@ -96,12 +105,37 @@ void append_line(Random random, std::string& text) {
   text.append(line.data(), next);
 }
 
+// Whatever the seed, one column holds one of the same three hashes, which real logs do not.
+bool is_generated(const FileSystem& file_system, const FileInfo& file) {
+  constexpr int kColumn = 8;
+  static_assert(kKeyColumns[kColumn].missing == 0 && kKeyColumns[kColumn].keys == 3);
+  std::string start = read_start(file_system, file, kMostLineBytes);
+  try {
+    if (const auto codec = codec_of(bytes_of(start))) {
+      const ReadContext context = unreported_reads();
+      const auto opened = file_system.open(file, context);
+      ByteStream packed(file_input(*opened, 0, file.size), file.path, context.pool);
+      ByteStream plain(decompress(*codec, std::move(packed)), file.path, context.pool);
+      start = text_of(plain.peek(kMostLineBytes));
+    }
+  } catch (const DataError&) {
+    return false;
+  }
+  const std::string_view line = std::string_view(start).substr(0, start.find('\n'));
+  for (int rank = 1; rank <= 3; ++rank) {
+    const auto hash = static_cast<std::uint32_t>(key_of(kColumn, rank));
+    if (line.find(fmt::format("\t{:08x}\t", hash)) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void generate_clicks(const FileSystem& file_system, const GeneratedClicks& clicks) {
   const std::string path = absolute_path(clicks.path);
-  const std::string folder = path.substr(0, path.rfind('/') + 1);
-  file_system.prepare_folder(folder);
+  const auto is_own = [&](const FileInfo& file) { return is_generated(file_system, file); };
+  check_replaceable(file_system, path, {.force = clicks.force, .is_own = is_own});
+  prepare_folder_of(file_system, path);
   const auto file = file_system.create(path, {.writing = StagedFile::Writing::kFlushedEarly});
   criteo::PieceWriter writer(*file, path.ends_with(".gz"), clicks.threads);
   writer.write(clicks.rows, [&](Range rows, std::string& text) {
@@ -111,7 +145,7 @@ void generate_clicks(const FileSystem& file_system, const GeneratedClicks& click
   file->finish();
   file->sync();
   file->publish();
-  sync_folder(folder);
+  sync_folder(path.substr(0, path.rfind('/') + 1));
 }
 
 }  // namespace stoker

@@ -1,6 +1,8 @@
+import os
 import sys
 from collections.abc import Sequence
 
+from stoker import _engine
 from stoker.cnn._options import parse_options
 from stoker.cnn._ranks import Place, launched_place, start_ranks
 from stoker.errors import ConfigError, Error
@@ -9,6 +11,7 @@ from stoker.errors import ConfigError, Error
 def _run(words: Sequence[str]) -> int:
     options = parse_options(words)
     options.out.mkdir(parents=True, exist_ok=True)
+    _engine.save_report(None, os.fsencode(options.out), [], options.force)
     place = launched_place(options.out)
     if place is None and options.num_gpus and options.num_gpus > 1:
         return start_ranks(options.num_gpus, words)

@@ -29,6 +29,7 @@ class Options:
     threads: int | None
     memory: str | None
     out: Path
+    force: bool
 
 
 def _count(least: int) -> Callable[[str], int]:
@@ -82,6 +83,7 @@ def parse_options(words: Sequence[str]) -> Options:
     count("--threads", None, "of each rank's loader (default: its share of the cores, at most 8)")
     add("--memory", metavar="SIZE", help="the loader's budget on each rank (default: 1GiB)")
     add("--out", type=Path, default=Path("stoker-out"), metavar="DIR", help="for report.json")
+    add("--force", action="store_true", help="replace files there that Stoker did not write")
 
     given = parser.parse_args(words)
     usual, least = IMAGE_SIZES[given.model]

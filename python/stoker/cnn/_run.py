@@ -96,5 +96,5 @@ def run(options: Options, place: Place) -> None:
     if place.rank == 0:
         figures = make_report(options, ranks)
         report = Report(json.dumps(figures, indent=2, allow_nan=False) + "\n", summary(figures))
-        report.save(options.out)
+        report.save(options.out, force=options.force)
         print(report, labelled("Report", str(options.out / "report.json")), sep="\n")

@@ -139,7 +139,13 @@ std::string DiskCache::check_folder(const std::string& folder) {
 DiskCache::DiskCache(const std::string& folder, std::optional<Bytes> limit)
     : folder_(fs::path(folder) / "stoker-objects-1") {
   local_file_system()->prepare_folder(folder);
-  mkdir(folder_.c_str(), S_IRWXU);  // a bucket's readers are not this host's users
+  // A bucket's readers are not this host's users, so each user has a private folder.
+  mkdir(folder_.c_str(), S_IRWXU);
+  if (struct stat status{}; stat(folder_.c_str(), &status) == 0 && status.st_uid != geteuid()) {
+    folder_ += fmt::format("-{}", geteuid());
+    mkdir(folder_.c_str(), S_IRWXU);
+  }
+  chmod(folder_.c_str(), S_IRWXU);
   Usage usage(folder_);
   if (!usage.is_locked()) throw_system_error(folder_.native(), "lock the cache");
   if (!usage.bytes) usage.bytes = survey();
@@ -199,8 +205,8 @@ bool DiskCache::store(std::uint64_t object, Bytes offset, ByteView bytes) {
     const std::scoped_lock lock(mutex_);
     Usage usage(folder_);
     if (!usage.is_locked() || !make_room(usage, disk_bytes(file_bytes(size)))) return false;
-    mkdir(folder.c_str(), S_IRWXU | S_IRWXG | S_IRWXO);
-    file.emplace(open(unfinished.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    mkdir(folder.c_str(), S_IRWXU);
+    file.emplace(open(unfinished.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (ftruncate(file->get(), file_bytes(size)) != 0) file.emplace(-1);  // so that writing fails
   }
   std::vector<std::uint64_t> checksums;

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/process.h"
 #include "core/text.h"
+#include "storage/secrets.h"
 
 namespace stoker {
 namespace {
@@ -100,8 +101,7 @@ std::span<const std::string> BucketOptions::names() {
 
 bool BucketOptions::mentions_secret(std::string_view text) {
   const std::string lower = lower_case(text);
-  const std::size_t mark = lower.find("://");
-  if (mark != std::string::npos && lower.find('@', mark) < lower.find('/', mark + 3)) return true;
+  if (!secrets_in(text).empty()) return true;
   return std::ranges::any_of(
       std::array{"access_key", "secret_key", "session_token"},
       [&](const char* word) { return lower.find(word) != std::string::npos; });
