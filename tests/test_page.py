@@ -350,7 +350,7 @@ def test_bad_usage(tmp_path):
     assert "has no report.json" in run("stoker", "report", tmp_path, status=2).stderr
     assert "does not exist" in run("stoker", "report", tmp_path / "no", status=2).stderr
     (tmp_path / "figures.html").write_text(GOOD)
-    assert "would replace" in run("stoker", "report", tmp_path / "figures.html", status=2).stderr
+    assert "an input" in run("stoker", "report", tmp_path / "figures.html", status=2).stderr
 
 
 def test_python_saves_what_the_command_reads(write, tmp_path):

@@ -17,6 +17,7 @@
 #include "gil.h"
 #include "graph.h"
 #include "report.h"
+#include "report/console.h"
 #include "report/report.h"
 #include "workload/clicks.h"
 #include "workload/image_settings.h"
@@ -37,7 +38,7 @@ nb::list to_list(std::span<const std::string> texts) {
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   const auto raise = [](const char* name, const Error& error) {
     const nb::object type = nb::module_::import_("stoker.errors").attr(name);
-    PyErr_SetObject(type.ptr(), to_str(error.what()).ptr());
+    PyErr_SetObject(type.ptr(), to_str(printable_message(error.what())).ptr());
   };
   try {
     std::rethrow_exception(thrown);
@@ -174,7 +175,13 @@ void bind_loader(nb::module_& module) {
              }
              return fields;
            })
-      .def("warnings", [](const Loader& loader) { return to_list(loader.warnings()); })
+      .def("warnings",
+           [](const Loader& loader) {
+             std::vector<std::string> shown;
+             for (const std::string& text : loader.warnings())
+               shown.push_back(printable_message(text));
+             return to_list(shown);
+           })
       .def("classes",
            [](const Loader& loader) {
              nb::list names;
