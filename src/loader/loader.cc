@@ -1,6 +1,7 @@
 #include "loader/loader.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "core/fork.h"
 #include "core/launcher.h"
 #include "loader/advice.h"
+#include "loader/cursor.h"
 #include "loader/pipeline.h"
 #include "loader/state.h"
 
@@ -41,7 +43,6 @@ struct Loader::Running {
 
   // Guarded by Shared::mutex.
   std::optional<Clock::time_point> handed_over;
-  bool sets_position = true;
   bool is_finished = false;
   bool is_cut_short = false;
 };
@@ -60,13 +61,31 @@ struct Loader::Shared {
   ~Shared() { pool->set_limit(0); }  // batches that the caller keeps keep the pool alive
 
   // These need `mutex`.
-  [[nodiscard]] Position next_start() const {
-    return is_position_unused ? position : Position{.epoch = position.epoch};
+  [[nodiscard]] Position position_at(const Cursor::Place& place) {
+    // A process that shares the cursor may have loaded the state.
+    if (const std::uint64_t loads = cursor.loads(); loads != loads_seen) {
+      loaded = restore_state(*job, cursor.loaded_state());
+      loads_seen = loads;
+    }
+    Position position = place.continues_loaded ? loaded : Position{};
+    position.epoch = place.epoch;
+    position.step = place.step;
+    return position;
   }
-  void move_to(Position new_position) {
-    position = std::move(new_position);
-    is_position_unused = true;
-    if (const auto running = current.lock()) running->sets_position = false;
+  [[nodiscard]] std::int64_t steps_in(const Position& position) const {
+    return job->after(position.earlier).plan().steps();
+  }
+  // Ends the reading before it.
+  [[nodiscard]] std::shared_ptr<Running> read(const Position& from, std::int64_t end_step) {
+    cut_short();
+    pool->set_limit(budget.pool);
+    const Pipeline::Options options{.budget = budget,
+                                    .threads = threads,
+                                    .epoch = from.epoch,
+                                    .steps = {.first = from.step, .count = end_step - from.step}};
+    auto running = std::make_shared<Running>(job->after(from.earlier), options, *pool, meters);
+    current = running;
+    return running;
   }
   void cut_short() const {
     const auto running = current.lock();
@@ -81,38 +100,64 @@ struct Loader::Shared {
   const int threads;
   const std::shared_ptr<BufferPool> pool;
   PipelineMeters meters;
+  Cursor cursor;
 
   std::mutex mutex;
-  Position position;
-  bool is_position_unused = true;
-  bool would_repeat = false;
+  Position loaded;  // what the cursor's loaded state says
+  std::uint64_t loads_seen = 0;
   std::weak_ptr<Running> current;
   RankFigures figures;  // the consumer's side
 };
 
-Loader::Pass::Pass(std::shared_ptr<Shared> shared, std::shared_ptr<Running> running)
-    : shared_(std::move(shared)), running_(std::move(running)) {}
+struct Loader::Pass::Trip {
+  Cursor::Ticket ticket{};
+  Loop loop = Loop::kHere;
+  Position start;
+  std::int64_t end_step = 0;
+  std::int64_t epoch_steps = 0;
+  std::atomic<std::int64_t> counted = 0;
+  std::shared_ptr<Running> running;  // guarded by Shared::mutex
+};
+
+Loader::Pass::Pass(std::shared_ptr<Shared> shared, std::shared_ptr<Trip> trip)
+    : shared_(std::move(shared)), trip_(std::move(trip)) {}
 
 Loader::Pass::Pass(Pass&& other) noexcept = default;
 
 // In a forked child their threads are gone, and their locks may be held for good.
 Loader::Pass::~Pass() {
-  if (shared_ && shared_->fork.forked()) {
-    never_destroy(std::move(running_));
+  if (!shared_) return;
+  if (shared_->fork.forked()) {
+    never_destroy(std::move(trip_));
     never_destroy(std::move(shared_));
+  } else if (trip_->loop != Loop::kReporting) {
+    shared_->cursor.end(trip_->ticket, false);
   }
 }
 
 std::optional<Batch> Loader::Pass::next(const Poll& poll) {
+  std::optional<Batch> batch = fetch(poll);
+  if (batch) {
+    count();
+  } else {
+    end();
+  }
+  return batch;
+}
+
+std::optional<Batch> Loader::Pass::fetch(const Poll& poll) {
   if (shared_->fork.forked()) {
     throw Error("this pass was started before the process forked. Start a new one in the child.");
   }
   const Clock::time_point asked = Clock::now();
-  Running& running = *running_;
+  std::unique_lock lock(shared_->mutex);
+  const std::shared_ptr<Running> held = trip_->running;
+  lock.unlock();
+  Running& running = *held;
   std::optional<Batch> batch = running.pipeline.next(poll);
   if (!batch) running.pipeline.stop();
 
-  const std::scoped_lock lock(shared_->mutex);
+  lock.lock();
   // Another thread may have seen the end since this one took the last batch.
   if (running.is_finished && !batch) return std::nullopt;
   if (running.is_cut_short) {
@@ -130,19 +175,42 @@ std::optional<Batch> Loader::Pass::next(const Poll& poll) {
   const Seconds cpu = process_cpu_time();
   figures.cpu += cpu - std::exchange(running.counted_cpu, cpu);
   running.is_finished |= !batch;
-  if (running.sets_position) {
-    const OrderOptions& order = shared_->job->plan().options();
-    shared_->is_position_unused = false;
-    shared_->position.step += batch ? 1 : 0;
-    shared_->would_repeat =
-        running.is_finished && (order.shuffle || order.is_shuffled_by_transform);
-  }
   return batch;
 }
 
+void Loader::Pass::count() {
+  ++trip_->counted;
+  shared_->cursor.count_handed(trip_->ticket);
+  if (trip_->loop != Loop::kReporting) shared_->cursor.count_taken(trip_->ticket);
+}
+
+void Loader::Pass::end() {
+  if (trip_->loop == Loop::kReporting) return;
+  shared_->cursor.end(trip_->ticket, trip_->start.step + trip_->counted == trip_->epoch_steps);
+}
+
 void Loader::Pass::finish() {
-  running_->pipeline.stop();
+  trip_->running->pipeline.stop();
   next();
+}
+
+void Loader::Pass::reread() {
+  if (shared_->fork.forked()) return;  // fetch() says what is wrong
+  const std::scoped_lock lock(shared_->mutex);
+  if (trip_->running->is_cut_short || shared_->current.lock() != trip_->running) return;
+  trip_->running = shared_->read(position(), trip_->end_step);
+}
+
+void Loader::Pass::close() {
+  if (shared_->fork.forked()) return;
+  trip_->running->pipeline.stop();
+  if (trip_->loop != Loop::kReporting) shared_->cursor.end(trip_->ticket, false);
+}
+
+Position Loader::Pass::position() const {
+  Position position = trip_->start;
+  position.step += trip_->counted;
+  return position;
 }
 
 Loader::Loader(std::shared_ptr<const Source> source, Transforms transforms,
@@ -164,26 +232,20 @@ Loader::~Loader() {
 
 const Budget& Loader::budget() const { return shared_->budget; }
 
-Loader::Pass Loader::start(std::optional<std::int64_t> end_step) {
+Loader::Pass Loader::start(std::optional<std::int64_t> end_step, Loop loop) {
   check_fits_in_memory(*job_);
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
-  state.cut_short();
-  if (const auto earlier = state.current.lock()) earlier->sets_position = false;
-  state.pool->set_limit(state.budget.pool);
-  if (state.would_repeat) ++state.figures.repeated_passes;
-  state.position = state.next_start();
-  Job job = job_->after(state.position.earlier);
-  const std::int64_t first = state.position.step;
-  const std::int64_t planned = job.plan().steps();
-  const std::int64_t end = std::clamp(end_step.value_or(planned), first, planned);
-  const Pipeline::Options options{.budget = state.budget,
-                                  .threads = state.threads,
-                                  .epoch = state.position.epoch,
-                                  .steps = {.first = first, .count = end - first}};
-  auto running = std::make_shared<Running>(std::move(job), options, *state.pool, state.meters);
-  state.current = running;
-  return {shared_, std::move(running)};
+  const Cursor::Turn turn = state.cursor.begin(loop != Loop::kHere);
+  auto trip = std::make_shared<Pass::Trip>();
+  trip->ticket = turn.ticket;
+  trip->loop = loop;
+  trip->start = state.position_at(turn.start);
+  trip->epoch_steps = state.steps_in(trip->start);
+  trip->end_step =
+      std::clamp(end_step.value_or(trip->epoch_steps), trip->start.step, trip->epoch_steps);
+  trip->running = state.read(trip->start, trip->end_step);
+  return {shared_, std::move(trip)};
 }
 
 void Loader::release() {
@@ -194,45 +256,34 @@ void Loader::release() {
   state.pool->set_limit(0);
 }
 
-void Loader::set_epoch(std::int64_t epoch) {
-  if (epoch < 0) throw ConfigError(fmt::format("the epoch is {}, but epochs count from 0.", epoch));
-  Shared& state = *shared();
-  const std::scoped_lock lock(state.mutex);
-  if (epoch != state.position.epoch) state.move_to({.epoch = epoch});
-  state.would_repeat = false;  // whoever asks for the same epoch again means it
-}
+void Loader::set_epoch(std::int64_t epoch) { cursor().set_epoch(epoch, job_->plan().steps()); }
 
-std::int64_t Loader::epoch() {
-  Shared& state = *shared();
-  const std::scoped_lock lock(state.mutex);
-  return state.position.epoch;
-}
+std::int64_t Loader::epoch() { return cursor().epoch(); }
+
+Cursor& Loader::cursor() { return shared()->cursor; }
 
 std::int64_t Loader::steps_left() {
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
-  const Position start = state.next_start();
-  return job_->after(start.earlier).plan().steps() - start.step;
-}
-
-bool Loader::would_repeat() {
-  Shared& state = *shared();
-  const std::scoped_lock lock(state.mutex);
-  return state.would_repeat;
+  const Position start = state.position_at(state.cursor.next_start());
+  return state.steps_in(start) - start.step;
 }
 
 std::string Loader::save() {
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
-  return save_state(*job_, state.position);
+  return save_state(*job_, state.position_at(state.cursor.reached()));
 }
 
 void Loader::restore(std::string_view saved) {
-  Position position = restore_state(*job_, saved);
+  const Position position = restore_state(*job_, saved);
   Shared& state = *shared();
+  const Cursor::Place place{.epoch = position.epoch,
+                            .step = position.step,
+                            .continues_loaded = !position.earlier.empty(),
+                            .is_epoch_start = position.step == 0 && position.earlier.empty()};
   const std::scoped_lock lock(state.mutex);
-  state.move_to(std::move(position));
-  state.would_repeat = false;
+  state.cursor.load(save_state(*job_, position), place, position.step == state.steps_in(position));
 }
 
 ReadBytes Loader::bytes_read() {
@@ -299,8 +350,7 @@ void Loader::restart_account() {
 const std::shared_ptr<Loader::Shared>& Loader::shared() {
   if (shared_->fork.forked()) {
     auto own = std::make_shared<Shared>(job_, shared_->budget, shared_->threads, options_.on_read);
-    own->position = shared_->position;
-    own->is_position_unused = shared_->is_position_unused;
+    own->cursor.inherit(shared_->cursor);
     never_destroy(std::move(shared_));
     shared_ = std::move(own);
   }

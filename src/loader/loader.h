@@ -15,6 +15,8 @@
 namespace stoker {
 
 struct Budget;
+class Cursor;
+struct Position;
 
 struct LoaderOptions {
   OrderOptions order;
@@ -36,6 +38,13 @@ class Loader {
   struct Running;
 
  public:
+  // Where the loop is that takes a pass's batches.
+  enum class Loop : std::uint8_t {
+    kHere,
+    kBehindWorker,  // in the process for which this one reads ahead; see Cursor::share()
+    kReporting,     // there too, and it tells the cursor what it takes and when it ends
+  };
+
   // One trip through an epoch. Destroying it stops its threads; it may outlive the Loader.
   class Pass {
    public:
@@ -50,12 +59,26 @@ class Loader {
     // Ends it here, as if there were no more batches.
     void finish();
 
+    // The parts of next(), for a caller that has work to do before the loop gets the batch.
+    // fetch() does not move the position.
+    std::optional<Batch> fetch(const Poll& poll = {});
+    void count();
+    void end();  // the loop has been told that there are no more batches
+
+    // Reads again from position(), so that what was fetched but not counted comes once more.
+    void reread();
+    // Stops its threads and leaves the epoch, as destroying it does.
+    void close();
+
+    [[nodiscard]] Position position() const;  // after the batches counted
+
    private:
     friend class Loader;
-    Pass(std::shared_ptr<Shared> shared, std::shared_ptr<Running> running);
+    struct Trip;
+    Pass(std::shared_ptr<Shared> shared, std::shared_ptr<Trip> trip);
 
     std::shared_ptr<Shared> shared_;
-    std::shared_ptr<Running> running_;
+    std::shared_ptr<Trip> trip_;
   };
 
   // `warnings` are passed on to account(). Throws ConfigError.
@@ -74,23 +97,22 @@ class Loader {
   [[nodiscard]] const Budget& budget() const;
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
-  // Starts at the epoch's first step, or at a restored position that no pass has used yet.
+  // Starts where the cursor says: at a restored position, or else at the next epoch.
   // Cuts short the pass before it: they would have to share one budget. Ends early before
   // `end_step`, if that is given, and reads no further than its window.
-  Pass start(std::optional<std::int64_t> end_step = std::nullopt);
+  Pass start(std::optional<std::int64_t> end_step = std::nullopt, Loop loop = Loop::kHere);
 
   // Cuts short any pass, and frees the memory kept for the next.
   void release();
 
-  // Another epoch than the current one drops a restored position.
+  // See Cursor for these.
   void set_epoch(std::int64_t epoch);
   [[nodiscard]] std::int64_t epoch();
+  [[nodiscard]] Cursor& cursor();
+  [[nodiscard]] bool would_repeat() { return false; }
 
   // The batches that a pass would give if it started now.
   [[nodiscard]] std::int64_t steps_left();
-
-  // Whether a pass would shuffle as the last one did, for want of a set_epoch() between them.
-  [[nodiscard]] bool would_repeat();
 
   // See state.h.
   [[nodiscard]] std::string save();

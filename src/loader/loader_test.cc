@@ -99,6 +99,7 @@ TEST(Loader, InterleavedStreamsGiveEachRowOnceWithAnyPrefetchAndResume) {
       Loader loader(scenario.source, {}, scenario.options);
       Batches batches = drain(loader.start(random.below(6)));
       loader.restore(loader.save());
+      loader.set_epoch(0);
       std::ranges::move(drain(loader.start()), std::back_inserter(batches));
       EXPECT_EQ(batches, epoch_of(scenario.source, {.order = order}));
       std::ranges::copy(joined(batches), std::back_inserter(all));
@@ -116,6 +117,7 @@ Batches global_batches(const Scenario& scenario, int world_size, const std::stri
   for (options.order.rank = 0; options.order.rank < world_size; ++options.order.rank) {
     Loader loader(scenario.source, {}, options);
     if (!state.empty()) loader.restore(state);
+    loader.set_epoch(0);
     const Batches mine = drain(loader.start());
     if (options.order.rank == 0) all.resize(mine.size());
     EXPECT_EQ(mine.size(), all.size());
@@ -192,13 +194,36 @@ TEST(Loader, SeedAndEpochEachChangeTheOrder) {
   const auto source = std::make_shared<FakeSource>(Ids{50, 50});
   Loader loader(source, {}, {.order = {.batch_size = 10, .shuffle = true}});
   const Batches first = drain(loader.start());
-  EXPECT_TRUE(loader.would_repeat());
+  loader.set_epoch(0);
   EXPECT_EQ(drain(loader.start()), first);
-  loader.set_epoch(1);
-  EXPECT_FALSE(loader.would_repeat());
   const Batches other_seed =
       epoch_of(source, {.order = {.batch_size = 10, .shuffle = true, .seed = 1}});
   EXPECT_EQ((std::set{first, drain(loader.start()), other_seed}).size(), 3);
+}
+
+TEST(Loader, EachPassIsTheNextEpochUnlessItOnlyLooksAtTheFirstBatch) {
+  Loader loader(std::make_shared<FakeSource>(Ids{50}), {}, {.order = {.batch_size = 10}});
+  const auto epoch_after = [&](int batches) {
+    Loader::Pass pass = loader.start();
+    for (; batches > 0; --batches) pass.next();
+    pass.close();
+    return loader.epoch();
+  };
+  EXPECT_THAT((Ids{epoch_after(0), epoch_after(1), epoch_after(2), epoch_after(5), epoch_after(6)}),
+              ElementsAre(0, 0, 1, 2, 3));
+  loader.restore(loader.save());
+  EXPECT_THAT([&] { loader.set_epoch(1); }, throws<ConfigError>("step 0 of epoch 3"));
+}
+
+TEST(Loader, WhatWasFetchedButNotCountedCanBeReadAgain) {
+  Loader loader(std::make_shared<FakeSource>(Ids{3}), {}, {});
+  Loader::Pass pass = loader.start();
+  pass.next();
+  const std::string state = loader.save();
+  pass.fetch();
+  EXPECT_EQ(loader.save(), state);
+  pass.reread();
+  EXPECT_THAT(drain(std::move(pass)), ElementsAre(ElementsAre(1), ElementsAre(2)));
 }
 
 TEST(Loader, DropLastDropsOtherRowsInEachEpoch) {
@@ -227,6 +252,7 @@ TEST(Loader, ResumesWithTheExactRemainingBatchesAndThenWholeEpochs) {
     loader.set_epoch(3);
     loader.start();  // a pass that takes nothing does not use the position up
     const Batches rest = drain(loader.start());
+    loader.set_epoch(3);
     const Batches whole = drain(loader.start());
     ASSERT_EQ(std::ssize(whole), loader.job().plan().steps());
     EXPECT_EQ(rest, Batches(whole.begin() + stop, whole.end()));
@@ -412,8 +438,10 @@ TEST(WorkByRow, GivesTheSameBatchesAndResumesWithAnyThreadsAndBudget) {
     if (seed % 2 == 0) options.memory = kMiB;
     Loader loader(scenario.source, {std::make_shared<Swell>(16 * kKiB)}, options);
     loader.start().next();
+    loader.set_epoch(0);
     Batches batches = drain(loader.start(scenario.random.below(6)));
     loader.restore(loader.save());
+    loader.set_epoch(0);
     std::ranges::move(drain(loader.start()), std::back_inserter(batches));
     EXPECT_EQ(batches, expected);
     EXPECT_LE(loader.account().ranks[0].pool.in_use, loader.budget().total);
@@ -454,9 +482,11 @@ TEST(Loader, APassCanBeDroppedAtAnyPoint) {
     Scenario scenario(seed);
     Loader loader(scenario.source, {}, scenario.options);
     const Batches expected = drain(loader.start());
+    loader.set_epoch(0);
     Loader::Pass dropped = loader.start();
     for (std::int64_t left = scenario.random.below(std::ssize(expected) + 1); left > 0; --left)
       dropped.next();
+    loader.set_epoch(0);
     EXPECT_EQ(drain(loader.start()), expected);
     EXPECT_THAT([&] { dropped.next(); }, throws<Error>("newer pass"));
   }

@@ -57,10 +57,6 @@ std::vector<std::string> caveats_of_setup(const Report& report) {
         "files' metadata suggests. Lower shuffle_window or the batch size.",
         format_bytes(rank->pool.in_use), format_bytes(rank->budget)));
   }
-  if (first_rank_where([](const RankFigures& figures) { return figures.repeated_passes > 0; })) {
-    warnings.emplace_back(
-        "An epoch was repeated in the same shuffled order. Call set_epoch() before each pass.");
-  }
   std::int64_t untraced = 0;
   for (const RankTrace& trace : report.traces) untraced += trace.left_out;
   if (untraced > 0) {

@@ -146,7 +146,8 @@ Account run_loop(Loader& loader, Step& step, Communicator& job, const LoopOption
   LoopObserver& told = observer == nullptr ? nobody : *observer;
   Totals totals;
   bool goes_on = true;
-  for (std::int64_t epoch = loader.epoch() + 1; goes_on && epoch <= options.epochs; ++epoch) {
+  const std::int64_t first = options.repeats_order ? 1 : loader.epoch() + 1;
+  for (std::int64_t epoch = first; goes_on && epoch <= options.epochs; ++epoch) {
     if (options.before_epoch) options.before_epoch();
     job.barrier();
     const std::int64_t order = options.repeats_order ? 0 : epoch - 1;
