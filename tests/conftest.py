@@ -23,7 +23,7 @@ def isolated(tmp_path_factory, monkeypatch):
     """A cache of its own for each test, and no launcher's or cloud's variables."""
     monkeypatch.setenv("STOKER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     for name in list(os.environ):
-        is_launchers = name == "RANK" or name.startswith(("SLURM_", "PMI_", "OMPI_COMM_"))
+        is_launchers = name == "RANK" or name.startswith(("SLURM_", "PMI", "PALS_", "OMPI_COMM_"))
         is_clouds = name.startswith(("AWS_", "GOOGLE_", "CLOUD_STORAGE_", "STORAGE_EMULATOR_"))
         if is_launchers or (is_clouds and name != "AWS_EC2_METADATA_DISABLED"):
             monkeypatch.delenv(name)

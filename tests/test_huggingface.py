@@ -84,6 +84,32 @@ def test_each_epoch_has_every_row_in_the_loaders_order(alone, rows):
     assert alone["steps"] == (15, 15)
 
 
+@pytest.mark.parametrize(
+    ("settings", "options", "order"),
+    [
+        ({"seed": 7}, {}, {"shuffle": True, "seed": 7}),
+        ({"seed": 7, "data_seed": 8}, {"shuffle": True}, {"shuffle": True, "seed": 8}),
+        ({"seed": 7}, {"seed": 9}, {"shuffle": True, "seed": 9}),
+        ({}, {"shuffle": False}, {}),
+    ],
+)
+def test_trainer_settles_what_the_dataset_leaves_unsaid(rows, tmp_path, settings, options, order):
+    dataset = Dataset(rows, BATCH, **options)
+    settings = settings | {"num_train_epochs": 1}
+    trainer = make_trainer(tmp_path, settings=settings, train_dataset=dataset)
+    trainer.train()
+    expected = [batch["id"].tolist() for batch in stoker.Loader(rows, BATCH, **order)]
+    assert trainer.model.seen == expected
+    assert trainer.train_dataset is dataset
+    assert dataset.state_dict()["shuffle"] == options.get("shuffle", False)
+
+
+def test_a_run_that_began_unshuffled_goes_on_so(rows, tmp_path):
+    whole = train(rows, tmp_path / "whole", options={"shuffle": False})
+    resumed = train(rows, tmp_path / "resumed", tmp_path / "whole/checkpoint-7")
+    assert resumed["seen"] == whole["seen"][20:]
+
+
 def test_it_trains_as_trainer_does_on_the_same_rows(rows, tmp_path):
     settings = {"train_sampling_strategy": "sequential", "gradient_accumulation_steps": 3}
     ours, theirs = (
@@ -309,7 +335,7 @@ def test_the_mixin_generates_with_seq2seq_trainer(write, tmp_path):
     [
         ({"per_device_train_batch_size": 8}, {}, ["train_batch_size is 8", "batch_size is 4"]),
         ({"dataloader_drop_last": True}, {}, ["drop_last=True"]),
-        ({"data_seed": 7}, {"shuffle": True}, ["data_seed is 7", "seed 0"]),
+        ({"data_seed": 7}, {"seed": 1}, ["data_seed is 7", "seed 1"]),
         ({"auto_find_batch_size": True}, {}, ["auto_find_batch_size"]),
         ({"train_sampling_strategy": "group_by_length"}, {}, ["group_by_length"]),
         ({}, {"rank": 1, "world_size": 2}, ["rank 1 of 2", "process 0 of 1"]),
@@ -347,13 +373,10 @@ def test_a_wrong_evaluation_set_is_refused_before_training(rows, tmp_path):
         assert trainer.model.seen == []
 
 
-@pytest.mark.parametrize(
-    ("settings", "text"), [({"dataloader_num_workers": 2}, "no workers"), ({"seed": 1}, "a seed")]
-)
-def test_settings_without_effect_are_warned_of(rows, tmp_path, settings, text):
-    dataset = Dataset(rows, BATCH, shuffle=True)
-    trainer = make_trainer(tmp_path, settings=settings, train_dataset=dataset)
-    with pytest.warns(stoker.StokerWarning, match=text):
+def test_workers_are_warned_of(rows, tmp_path):
+    settings = {"dataloader_num_workers": 2}
+    trainer = make_trainer(tmp_path, settings=settings, train_dataset=Dataset(rows, BATCH))
+    with pytest.warns(stoker.StokerWarning, match="no workers"):
         trainer.train()
     assert set(Counter(ids_in(trainer.model.seen)).values()) == {3}
 

@@ -170,14 +170,14 @@ def test_a_stateful_loader_resumes_and_then_gives_whole_epochs(dataset, expected
     assert batches_of(second, 2) == expected(1)[taken:][:2]
     resumed = restored(second.state_dict() if taken < 11 else stopped.state_dict())
     assert batches_of(resumed) == expected(1)[taken + 2 :]
-    assert resumed.dataset.epoch == 1
+    assert resumed.dataset.epoch == 2
     for epoch in (2, 3):
         resumed.dataset.set_epoch(epoch)
         assert batches_of(resumed) == expected(epoch)
 
 
 @with_any_workers
-@pytest.mark.parametrize("next_epoch", [None, 2])
+@pytest.mark.parametrize("next_epoch", [None, 2, 3])
 def test_a_state_saved_between_epochs_does_not_undo_set_epoch(
     dataset, expected, workers, next_epoch
 ):
@@ -187,7 +187,7 @@ def test_a_state_saved_between_epochs_does_not_undo_set_epoch(
     resumed.load_state_dict(stopped.state_dict())
     if next_epoch:
         resumed.dataset.set_epoch(next_epoch)
-    assert batches_of(resumed) == expected(next_epoch or 1)
+    assert batches_of(resumed) == expected(next_epoch or 2)
 
 
 def test_a_state_of_other_settings_is_refused_from_a_worker(dataset):
@@ -219,13 +219,6 @@ def test_batching_twice_is_refused(dataset, options):
 
 def test_unwrapping_batches_of_one_is_allowed(dataset, expected):
     assert batches_of(DataLoader(dataset(), collate_fn=lambda batches: batches[0])) == expected(0)
-
-
-def test_repeating_a_shuffled_epoch_is_warned_of(dataset):
-    dataset = dataset()
-    batches_of(dataset)
-    with pytest.warns(stoker.StokerWarning, match="set_epoch"):
-        batches_of(dataset)
 
 
 def test_a_copy_has_a_position_of_its_own(dataset, expected):

@@ -90,7 +90,7 @@ def train(data, out, resume=None, options=None, **settings):
     """Three epochs with dropout, a random transform and accumulation, saving after each update."""
     defaults = {"gradient_accumulation_steps": 3, "save_strategy": "steps", "save_steps": 1}
     model, epochs = Model(dropout=0.2), Epochs()
-    dataset = Dataset(data, BATCH, **{"shuffle": True, "transform": add_noise} | (options or {}))
+    dataset = Dataset(data, BATCH, **{"transform": add_noise} | (options or {}))
     trainer = make_trainer(
         out, model, settings=defaults | settings, train_dataset=dataset, callbacks=[epochs]
     )
@@ -138,7 +138,9 @@ def descend(data, out, model):
         "lr_scheduler_type": "constant",
         "max_grad_norm": 0,
     }
-    make_trainer(out, model, settings=settings, train_dataset=Dataset(data, 1)).train()
+    make_trainer(
+        out, model, settings=settings, train_dataset=Dataset(data, 1, shuffle=False)
+    ).train()
     return [parameter.detach() for parameter in model.parameters()]
 
 

@@ -16,6 +16,7 @@
 #include "export.h"
 #include "gil.h"
 #include "graph.h"
+#include "passes.h"
 #include "report.h"
 #include "report/console.h"
 #include "report/report.h"
@@ -53,16 +54,6 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     raise("Error", error);
   }
-}
-
-// None at the end.
-nb::object next_batch(Loader::Pass& pass) {
-  std::optional<Batch> batch;
-  {
-    WithoutGil released;
-    batch = pass.next(released.signal_poll());
-  }
-  return batch ? nb::object(export_batch(*batch)) : nb::none();
 }
 
 void bind_options(nb::module_& module) {
@@ -149,8 +140,6 @@ std::unique_ptr<Loader> open(
 }
 
 void bind_loader(nb::module_& module) {
-  nb::class_<Loader::Pass>(module, "Pass").def("next", next_batch);
-
   nb::class_<RankFigures>(module, "Consumer")
       .def(nb::init())
       .def(
@@ -164,8 +153,9 @@ void bind_loader(nb::module_& module) {
           "seconds"_a, "is_first"_a, "rows"_a.none());
 
   using Released = nb::call_guard<WithoutGil>;
-  nb::class_<Loader>(module, "Loader", nb::is_weak_referenceable())
-      .def("steps", [](const Loader& loader) { return loader.job().plan().steps(); })
+  nb::class_<Loader> loader_class(module, "Loader", nb::is_weak_referenceable());
+  bind_passes(module, loader_class);
+  loader_class.def("steps", [](const Loader& loader) { return loader.job().plan().steps(); })
       .def("rows", [](const Loader& loader) { return loader.job().plan().rows(); })
       .def("fields",
            [](const Loader& loader) {
@@ -189,15 +179,7 @@ void bind_loader(nb::module_& module) {
                names.append(nb::bytes(name.data(), name.size()));
              return names;
            })
-      .def(
-          "start", [](Loader& loader) { return loader.start(); }, Released())
       .def("release", &Loader::release, Released())
-      .def("epoch", &Loader::epoch, Released())
-      .def("set_epoch", &Loader::set_epoch, "epoch"_a, Released())
-      .def("steps_left", &Loader::steps_left, Released())
-      .def("would_repeat", &Loader::would_repeat, Released())
-      .def("save", &Loader::save, Released())
-      .def("restore", &Loader::restore, "state"_a, Released())
       .def(
           "report",
           [](Loader& loader, const RankFigures* consumer) {
@@ -227,11 +209,16 @@ NB_MODULE(_engine, module) {
   nb::register_exception_translator(translate_error);
   module.attr("__version__") = STOKER_VERSION;
   module.def("parse_bytes", parse_bytes, "text"_a, "setting"_a);
-  module.def("launch", []() -> std::optional<std::pair<int, int>> {
-    const std::optional<Launch> launch = detect_launch();
-    if (!launch) return std::nullopt;
-    return std::pair(launch->rank, launch->world_size);
-  });
+  module.def(
+      "launch",
+      [](std::optional<int> world_size) -> std::optional<std::pair<int, int>> {
+        const std::optional<Launch> launch = detect_launch();
+        if (!launch) return std::nullopt;
+        return std::pair(launch->rank, world_size && !launch->world_size
+                                           ? *world_size
+                                           : launch->known_world_size());
+      },
+      "world_size"_a = nb::none());
   bind_options(module);
   bind_loader(module);
   bind_report(module);

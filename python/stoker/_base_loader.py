@@ -4,14 +4,22 @@ import json
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import starmap
 from typing import Any, Generic, TypeVar
 
 from stoker import _arguments, _diagnose, _engine, _exit
+from stoker._agreement import Agreement
 from stoker.errors import ConfigError, Error, StokerWarning
 from stoker.report import Report
 
 BatchT = TypeVar("BatchT")
 LoaderT = TypeVar("LoaderT", bound="BaseLoader[Any]")
+
+
+def handing_over(batches: Iterator[tuple[_engine.Pass, BatchT]]) -> Iterator[BatchT]:
+    """Counts each batch in its pass as the loop gets it. No Python code runs between the two, so
+    no signal's handler can. `batches` must repeat a batch that was not counted."""
+    return starmap(_engine.Pass.hand_over, batches)
 
 
 class BaseLoader(ABC, Generic[BatchT]):
@@ -23,6 +31,7 @@ class BaseLoader(ABC, Generic[BatchT]):
         self._rank = rank
         self._world_size = world_size
         _exit.stop_at_exit(engine)
+        self._agreement = Agreement(rank, world_size, engine.save)
         for warning in engine.warnings() if rank == 0 else []:
             warnings.warn(warning, StokerWarning, stacklevel=3)
 
@@ -45,6 +54,7 @@ class BaseLoader(ABC, Generic[BatchT]):
 
     @property
     def epoch(self) -> int:
+        """That of the pass under way, or else of the next pass."""
         return self._engine.epoch()
 
     @property
@@ -57,19 +67,14 @@ class BaseLoader(ABC, Generic[BatchT]):
         return self._engine.steps()
 
     def __iter__(self) -> Iterator[BatchT]:
-        """Starts a pass, and ends any earlier one that is unfinished."""
-        _exit.end_daemon_thread_if_exiting()
-        if self._engine.would_repeat():
-            warnings.warn(
-                f"This pass repeats epoch {self.epoch} in the same shuffled order. "
-                "Call set_epoch() before each pass.",
-                StokerWarning,
-                stacklevel=2,
-            )
-        return _Pass(self, self._engine.start())
+        """Starts the next epoch, and ends any earlier pass that is unfinished. A pass that takes
+        only its first batch is a look, after which the same epoch starts again."""
+        self._agreement.check()
+        return handing_over(_Pass(self, self._start(_engine.Loop.HERE)))
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next pass. The same epoch again keeps a loaded position."""
+        """Sets the epoch of the next pass. A loaded position that is still unused is kept if it
+        lies in that epoch; if it lies in a later one, this raises a `ConfigError`."""
         self._engine.set_epoch(_arguments.integer(epoch, "epoch", 0, _arguments.MOST_INT64))
 
     def state_dict(self) -> dict[str, Any]:
@@ -132,6 +137,18 @@ class BaseLoader(ABC, Generic[BatchT]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _start(self, loop: _engine.Loop) -> _engine.Pass:
+        _exit.end_daemon_thread_if_exiting()
+        return self._engine.start(loop)
+
+    def _converted(self, fetch: Callable[[], list[list[Any]] | None]) -> BatchT | None:
+        try:
+            columns = fetch()
+        except Error:
+            _exit.end_daemon_thread_if_exiting()
+            raise
+        return None if columns is None else self._to_batch(columns)
+
     def _reopened(self, cache_dir: str | None, dropped: list[str]) -> "BaseLoader[BatchT]":
         """The same loader, with a disk cache or without some columns, if it reads files."""
         return self
@@ -141,19 +158,15 @@ class BaseLoader(ABC, Generic[BatchT]):
         """Each column is its offsets and then its values, as objects with `__dlpack__`."""
 
 
-class _Pass(Iterator[BatchT]):
+class _Pass(Iterator[tuple[_engine.Pass, BatchT]]):
     """Not a generator, so that it can go on after a KeyboardInterrupt."""
 
     def __init__(self, loader: BaseLoader[BatchT], started: _engine.Pass) -> None:
         self._loader = loader
         self._started = started
 
-    def __next__(self) -> BatchT:
-        try:
-            columns = self._started.next()
-        except Error:
-            _exit.end_daemon_thread_if_exiting()
-            raise
-        if columns is None:
+    def __next__(self) -> tuple[_engine.Pass, BatchT]:
+        if (batch := self._loader._converted(self._started.peek)) is None:
+            self._started.end()
             raise StopIteration
-        return self._loader._to_batch(columns)
+        return self._started, batch

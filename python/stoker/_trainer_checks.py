@@ -6,7 +6,6 @@ from typing import Any
 from transformers import (
     DataCollatorWithPadding,
     DefaultDataCollator,
-    TrainingArguments,
     default_data_collator,
 )
 
@@ -26,7 +25,7 @@ def evaluation_sets(trainer: Any) -> list[Any]:
 def check_for_training(trainer: Any, dataset: Dataset) -> None:
     args = trainer.args
     _check_shared(trainer, dataset, "train", args.train_batch_size)
-    state = dataset._next_pass.state()
+    state = dataset._loader.state_dict()
     if len(dataset) == 0:
         raise ConfigError(
             f"train_dataset has {dataset.rows} rows, which make no step at batch size "
@@ -47,8 +46,12 @@ def check_for_training(trainer: Any, dataset: Dataset) -> None:
             f"train_sampling_strategy is {args.train_sampling_strategy!r}, but the dataset makes "
             "its own batches. Leave it out."
         )
-    if state["shuffle"]:
-        _check_seed(args, dataset._options.get("seed"))
+    seed = dataset._options.get("seed")
+    if state["shuffle"] and None not in (seed, args.data_seed) and seed != args.data_seed:
+        raise ConfigError(
+            f"data_seed is {args.data_seed}, but train_dataset is shuffled with seed {seed}. "
+            f"Give the dataset seed={args.data_seed}, or no seed."
+        )
 
 
 def check_for_evaluation(trainer: Any, dataset: Dataset, is_training: bool) -> None:
@@ -58,7 +61,7 @@ def check_for_evaluation(trainer: Any, dataset: Dataset, is_training: bool) -> N
             "Create a second one for evaluation."
         )
     _check_shared(trainer, dataset, "eval", trainer.args.eval_batch_size)
-    if dataset._next_pass.state()["drop_last"]:
+    if dataset._options.get("drop_last"):
         raise ConfigError(
             "a dataset for evaluation has drop_last=True, which would leave rows out of the "
             "metrics. Leave it out: ranks need not have batches of equal size."
@@ -110,16 +113,3 @@ def _check_collator(trainer: Any) -> None:
     if not (serves_another or type(collator) is DataCollatorWithPadding):
         raise ConfigError(f"{text}; then leave data_collator out.")
     _warn(f"{text}.")
-
-
-def _check_seed(args: TrainingArguments, seed: int | None) -> None:
-    if args.data_seed is not None and args.data_seed != (seed or 0):
-        raise ConfigError(
-            f"data_seed is {args.data_seed}, but train_dataset is shuffled with seed {seed or 0}. "
-            f"Give the dataset seed={args.data_seed}."
-        )
-    if seed is None and args.data_seed is None and args.seed != TrainingArguments.seed:
-        _warn(
-            f"seed is {args.seed} in TrainingArguments, which does not change the order of "
-            "train_dataset. Give the dataset a seed too."
-        )

@@ -91,8 +91,11 @@ def evaluate(trainer: Any, feed: Feed, loop: Callable[[], EvalLoopOutput]) -> Ev
         ordered = (gatherer.in_dataset_order(getattr(prediction, part)) for part in parts)
         return compute_metrics(EvalPrediction(*ordered), **kwargs)
 
-    feed.dataset._rewind(feed.dataset.epoch)
-    with closing(feed), ExitStack() as stack:
+    epoch = feed.dataset.epoch
+    feed.dataset._rewind(epoch)
+    with ExitStack() as stack:
+        stack.callback(feed.dataset._rewind, epoch)  # every evaluation sees the same batches
+        stack.enter_context(closing(feed))
         stack.enter_context(replaced(trainer, "gather_function", gatherer.gather))
         stack.enter_context(replaced(trainer, "prediction_step", counted_step))
         # A loss that is weighted by its rank's rows must be the mean of those rows alone.

@@ -1,12 +1,15 @@
 """What Trainer iterates over in place of a DataLoader."""
 
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import torch
 
-from stoker._transfer import Counted, Destination
+from stoker._base_loader import handing_over
+from stoker._dataset_pass import DatasetPass
+from stoker._transfer import Destination
 from stoker.errors import ConfigError
 from stoker.loader import Batch
 from stoker.torch import Dataset
@@ -35,18 +38,19 @@ class Feed:
         self.is_at_end = False
         self._destination = destination
         self._accepted = accepted
-        self._pass: Generator[Counted, None, None] | None = None
+        self._pass: DatasetPass | None = None
 
     def __len__(self) -> int:
         return len(self.dataset)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         steps = self.dataset.steps_left
-        self._pass = self.dataset._run_pass(self._prepare, self._destination)
+        self._pass = DatasetPass(self.dataset, self._prepare, self._destination)
+        # Never past the last batch, where the position would move on to the next epoch.
         with closing(self._pass) as batches:
-            for step, (rows, batch) in enumerate(batches, 1):
-                self.rows, self.is_at_end = rows, step == steps
-                yield batch if rows else StandIn(batch)
+            for step, batch in enumerate(islice(handing_over(batches), steps), 1):
+                self.rows, self.is_at_end = batches.rows, step == steps
+                yield batch if self.rows else StandIn(batch)
 
     def close(self) -> None:
         """Ends the pass: Trainer counts its batches, and never asks for the one after the last."""

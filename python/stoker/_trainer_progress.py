@@ -11,7 +11,6 @@ from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from stoker._next_pass import whole_epoch
 from stoker.errors import ConfigError
 from stoker.torch import Dataset
 
@@ -22,6 +21,19 @@ _WAY_OUT = "With ignore_data_skip=True, Trainer starts the epoch afresh."
 
 def divide_up(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def saved_order(checkpoint: Path) -> dict[str, Any]:
+    """The dataset's settings `shuffle` and `seed` in a checkpoint's run."""
+    try:
+        state = json.loads((checkpoint / FILE).read_text())["loader"]
+        return (
+            {"shuffle": True, "seed": int(state["seed"])}
+            if state["shuffle"]
+            else {"shuffle": False}
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}  # Progress.resume() says what is wrong
 
 
 class Progress(TrainerCallback):
@@ -114,4 +126,5 @@ class Progress(TrainerCallback):
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
     ) -> None:
         if control.should_epoch_stop and not control.should_training_stop:
-            self._position = whole_epoch(self._position, self._position["epoch"] + 1)
+            self._dataset._rewind(self._position["epoch"] + 1)
+            self._position = self._dataset.state_dict()

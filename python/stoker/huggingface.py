@@ -11,7 +11,7 @@ import transformers
 
 from stoker import _trainer_checks, _trainer_evaluation
 from stoker._trainer_feed import Feed, StandIn
-from stoker._trainer_progress import Progress, divide_up
+from stoker._trainer_progress import Progress, divide_up, saved_order
 from stoker._transfer import Destination
 from stoker.errors import ConfigError
 from stoker.torch import Dataset
@@ -70,7 +70,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def get_train_dataloader(self) -> Any:
         if not isinstance(self.train_dataset, Dataset):
             return super().get_train_dataloader()
-        return self._feed(self.train_dataset)
+        return self._feed(self._in_training_order(self.train_dataset, {}))
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -117,6 +117,22 @@ class TrainerMixin(_Base):  # type: ignore[misc]
                 max_steps += self._progress.extra_updates
         return (epochs, *others, max_steps)
 
+    def _in_training_order(self, dataset: Dataset, saved: dict[str, Any]) -> Dataset:
+        """What the dataset leaves unsaid is as in the `saved` run, or else as the arguments say."""
+        args = self.args
+        # Trainer's default seed stands for the loader's, 0, and no two seeds give one order.
+        default = transformers.TrainingArguments.seed
+        seed = {default: 0, 0: default}.get(args.seed, args.seed)
+        order = {
+            "shuffle": args.train_sampling_strategy != "sequential",
+            "seed": seed if args.data_seed is None else args.data_seed,
+        } | saved
+        given = {"shuffle": False, "seed": 0} | dataset._options
+        order |= {name: dataset._options[name] for name in order if name in dataset._options}
+        if self._progress is not None or not order["shuffle"] or order.items() <= given.items():
+            return dataset
+        return dataset._variant(**order)
+
     def _feed(self, dataset: Dataset) -> Feed:
         device, accepted = self.args.device, None
         if self.args.remove_unused_columns:
@@ -133,24 +149,29 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         *others: Any,
         **kwargs: Any,
     ) -> Any:
-        dataset = self.train_dataset
+        dataset = given = self.train_dataset
         if self.args.eval_strategy != "no" or self.args.eval_on_start:
             for other in _trainer_checks.evaluation_sets(self):
                 if isinstance(other, Dataset):  # now, and not hours later
                     _trainer_checks.check_for_evaluation(self, other, is_training=True)
         progress = None
         if isinstance(dataset, Dataset):
+            resumes = resume_from_checkpoint is not None and not self.args.ignore_data_skip
+            saved = saved_order(Path(resume_from_checkpoint)) if resumes else {}
+            dataset = self._in_training_order(dataset, saved)
             _trainer_checks.check_for_training(self, dataset)
             progress = Progress(dataset, self.args.gradient_accumulation_steps)
-            if resume_from_checkpoint is not None and not self.args.ignore_data_skip:
+            if resumes:
                 progress.resume(Path(resume_from_checkpoint))
-        self._progress = progress
+        self._progress, self.train_dataset = progress, dataset
         try:
             return super()._inner_training_loop(
                 batch_size, args, resume_from_checkpoint, *others, **kwargs
             )
         finally:
-            self._progress = None
+            self._progress, self.train_dataset = None, given
+            if dataset is not given:
+                dataset.close()
 
     def _init_training_state(self, *args: Any, **kwargs: Any) -> Any:
         epoch_and_steps_to_skip = super()._init_training_state(*args, **kwargs)

@@ -1,25 +1,23 @@
 """For PyTorch: a loader as an IterableDataset, and sharded embedding tables as a Module."""
 
-import copy
+import os
+import re
 import sys
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.context import get_spawning_popen
-from types import FrameType
 from typing import Any
 
 import torch
 import torch.distributed
-from torch.utils.data import IterableDataset, default_collate, get_worker_info
+from torch.utils.data import IterableDataset, get_worker_info
 
-from stoker import _arguments, _engine
+from stoker import _arguments, _engine, _wrappers
+from stoker._base_loader import handing_over
+from stoker._dataset_pass import DatasetPass
 from stoker._embedding import ShardedEmbedding
 from stoker._embedding_inputs import Bags, Table
-from stoker._next_pass import NextPass, State, whole_epoch
-from stoker._seeding import seeded
-from stoker._timed_pass import TimedPass
-from stoker._transfer import Counted, Destination, parse_device
+from stoker._transfer import Destination, parse_device
 from stoker.errors import ConfigError, StokerWarning
 from stoker.loader import Batch, Loader, Path
 from stoker.report import Report
@@ -57,18 +55,13 @@ def _destination(device: Any, pin_memory: bool | None) -> Destination:
     return Destination(device, pins)
 
 
-def _refuse_second_batching(caller: FrameType) -> None:
-    """A DataLoader tells its dataset nothing, so this looks at the fetcher that asks for a batch.
-    One batch at a time with a collate_fn of the user's is a known way to pass batches through."""
-    fetcher = caller.f_locals.get("self") if caller.f_code.co_name == "fetch" else None
-    if getattr(fetcher, "auto_collation", False) is not True:
-        return
-    size = len(caller.f_locals.get("possibly_batched_index", ()))
-    if size > 1 or getattr(fetcher, "collate_fn", None) is default_collate:
-        raise ConfigError(
-            f"the DataLoader has batch_size={size}, and would stack batches that "
-            "stoker.torch.Dataset has made already. Use DataLoader(dataset, batch_size=None)."
-        )
+def _follow_worker_being_started() -> None:
+    iterator = _wrappers.iterator_starting_workers()
+    if isinstance(dataset := getattr(iterator, "_dataset", None), Dataset):
+        dataset._is_followed = _wrappers.follow(iterator, dataset._loader)
+
+
+os.register_at_fork(before=_follow_worker_being_started)
 
 
 class Dataset(IterableDataset[Any]):
@@ -112,11 +105,10 @@ class Dataset(IterableDataset[Any]):
         # May hold secrets.
         self._options = {name: _kept(value) for name, value in options.items()}
         self._options |= {"data": _kept(data), "batch_size": batch_size, "framework": "torch"}
-        self._opened: Loader | None = Loader(**self._options)
-        self._options |= {"rank": self.rank, "world_size": self.world_size}
-        self._next_pass = NextPass(self._loader.state_dict())
-        self._position: State | None = None  # of the latest pass, until another is asked for
         self._consumer = _engine.Consumer()
+        self._original: Dataset | None = None  # of which this is a variant
+        self._open()
+        self._options |= {"rank": self.rank, "world_size": self.world_size}
 
     @property
     def batch_size(self) -> int:
@@ -137,12 +129,12 @@ class Dataset(IterableDataset[Any]):
 
     @property
     def epoch(self) -> int:
-        return int(self._next_pass.state()["epoch"])
+        """That of the pass under way, or else of the next pass."""
+        return self._loader.epoch
 
     @property
     def steps_left(self) -> int:
         """The batches that the next pass would give."""
-        self._loader.load_state_dict(self._next_pass.state())
         return self._loader.steps_left
 
     def __len__(self) -> int:
@@ -150,60 +142,65 @@ class Dataset(IterableDataset[Any]):
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Any]:
-        """A pass starts when its first batch is asked for, and ends any earlier one."""
+        """A pass starts when its first batch is asked for, and ends any earlier one. Epochs follow
+        one another as `stoker.Loader`'s do."""
         if _is_idle_worker():
             return iter(())
         self._check_place()
-        self._position = None
         if self.steps_left == 0:
             # Used up now, since StatefulDataLoader drops unread the pass of a finished state.
-            self._position = self._next_pass.start(_is_in_worker())[1]
+            self._loader._start(_engine.Loop.HERE).end()
             return iter(())
-        return self._hand_over()
+        return handing_over(
+            DatasetPass(self, self._transformed, self._destination, self._check_use)
+        )
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next pass. The same epoch again keeps a loaded position."""
-        epoch = _arguments.integer(epoch, "epoch", 0, _arguments.MOST_INT64)
-        state = self._next_pass.state()
-        if epoch != state["epoch"]:
-            state, self._position = whole_epoch(state, epoch), None
-        elif self._next_pass.was_started_in_worker:
-            self._position = None
-        self._next_pass.move_to(state, is_from_set_epoch=True)
+        """As `stoker.Loader` does it."""
+        callers = _wrappers.accelerate_callers()
+        if callers:
+            _wrappers.refuse_second_sharding(self.world_size)
+        # Before each pass Accelerate sets its own count, which knows of no loaded state or break.
+        self._is_read_by_accelerate = "__iter__" in callers
+        if not self._is_read_by_accelerate:
+            self._loader.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed over, as `stoker.Loader` gives it."""
         if _is_idle_worker():
             return {}
-        if self._next_pass.was_started_in_worker and not _is_in_worker():
+        if _is_in_worker():
+            return self._loader.state_dict()
+        if self._loader._engine.was_read_in_worker():
             raise ConfigError(
                 "a DataLoader's worker reads this dataset ahead of its use, so the dataset cannot "
                 "tell which batches were taken. Use num_workers=0, or save the state of "
                 "torchdata's StatefulDataLoader."
             )
-        return copy.deepcopy(self._position or self._next_pass.state())
+        state = self._loader.state_dict()
+        if self._is_read_by_accelerate and state["step"] and not _wrappers.is_saved_by_loader():
+            raise ConfigError(
+                "Accelerate's prepare() reads this dataset ahead of its use, so the dataset cannot "
+                "tell which batches were taken. Iterate over the dataset itself, with "
+                "device=accelerator.device, or save the state between epochs."
+            )
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass, and only that one, go on from a saved position. One at the end of
-        its epoch gives way to a later epoch that was set and has not begun."""
-        if _is_idle_worker():
-            return
-        self._loader.load_state_dict(state)
-        loaded = self._loader.state_dict()
-        self._position = None
-        # StatefulDataLoader passes a state on only when iterated, so after the loop's set_epoch().
-        is_overtaken = self._next_pass.awaits_set_epoch_pass and self.epoch > loaded["epoch"]
-        if not (is_overtaken and self._loader.steps_left == 0):
-            self._next_pass.move_to(loaded)
+        """As `stoker.Loader` does it."""
+        if not _is_idle_worker():
+            self._loader.load_state_dict(state)
+            self._is_read_by_accelerate = False
 
     def report(self) -> Report:
         """As `stoker.Loader` gives it. The transform, and any wait for a copy, count as waiting."""
-        if self._next_pass.was_started_in_worker and not _is_in_worker():
+        if self._loader._engine.was_read_in_worker() and not _is_in_worker():
             raise ConfigError(
                 "a DataLoader's worker reads this dataset, so this process has no figures. "
                 "Use num_workers=0."
             )
-        return Report(*self._loader._engine.report(self._consumer))
+        loader = self._loader if self._stand_in is None else self._stand_in
+        return Report(*loader._engine.report(self._consumer))
 
     def diagnose(self, step: Callable[[Any], object], **options: Any) -> Report:
         """As `stoker.Loader` does it. The transform and the copy to the device count as part of
@@ -235,16 +232,33 @@ class Dataset(IterableDataset[Any]):
                 "this dataset has storage_options, which can hold secrets, so it is pickled only "
                 "for a process that is being started. Save its state_dict(), or create it anew."
             )
-        return self.__dict__ | {"_opened": None, "_consumer": None}
+        _follow_worker_being_started()
+        return self.__dict__ | {"_opened": None, "_stand_in": None, "_consumer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _consumer=_engine.Consumer())
+        self._position.share_memory_()  # a worker's is shared already; a deep copy gets its own
+
+    def _open(self) -> None:
+        self._opened: Loader | None = Loader(**self._options)
+        self._stand_in: Loader | None = None  # of a variant that made the latest pass
+        self._is_followed = self._is_read_by_accelerate = False
+        self._keep_position_in(torch.zeros(_engine.POSITION_BYTES, dtype=torch.uint8, device="cpu"))
+
+    def _keep_position_in(self, memory: Any) -> None:
+        """Workers hold copies of a dataset, and persistent ones are never sent another. So the
+        engine keeps the position in memory that they share."""
+        assert self._opened is not None
+        self._position, self._process = memory.share_memory_(), os.getpid()
+        self._opened._engine.share_position(memory.numpy())
 
     @property
     def _loader(self) -> Loader:
-        """Its position is scratch: `_next_pass` and `_position` are the dataset's."""
-        if self._opened is None:
-            self._opened = Loader(**self._options)
+        # Any other child goes its own way, or each one's pass would be another's next epoch.
+        is_other_child = self._process != os.getpid() and not _is_in_worker()
+        if self._opened is None or is_other_child:
+            self._opened = Loader(**self._options) if self._opened is None else self._opened
+            self._keep_position_in(self._position.clone() if is_other_child else self._position)
         return self._opened
 
     def _check_place(self) -> None:
@@ -258,16 +272,25 @@ class Dataset(IterableDataset[Any]):
                 "after init_process_group(), or give rank and world_size."
             )
 
-    def _hand_over(self) -> Iterator[Any]:
-        _refuse_second_batching(sys._getframe(1))
+    def _check_use(self) -> None:
+        _wrappers.refuse_second_batching(sys._getframe(1))
         if _is_in_worker() and (self._destination.moves or self._destination.pins):
             raise ConfigError(
                 "device and pin_memory cannot work in a DataLoader's worker, whose batches travel "
                 "through shared memory. Use num_workers=0, or leave them out."
             )
-        with closing(self._run_pass(self._transformed, self._destination)) as batches:
-            for _, batch in batches:
-                yield batch
+
+    def _start(self) -> _engine.Pass:
+        self._stand_in = None
+        if self._original is not None:
+            self._original._stand_in = self._loader
+        if (worker := get_worker_info()) is None:
+            self._loader._agreement.check()
+            return self._loader._start(_engine.Loop.HERE)
+        is_followed = self._is_followed and worker.dataset is self
+        return self._loader._start(
+            _engine.Loop.REPORTING if is_followed else _engine.Loop.BEHIND_WORKER
+        )
 
     # The rest also serves stoker.huggingface.
 
@@ -280,8 +303,17 @@ class Dataset(IterableDataset[Any]):
 
     def _rewind(self, epoch: int) -> None:
         """Like set_epoch(), but drops any loaded position."""
-        self._position = None
-        self._next_pass.move_to(whole_epoch(self._next_pass.state(), epoch))
+        self._loader._engine.rewind(epoch)
+
+    def _variant(self, **settings: Any) -> "Dataset":
+        """The same data with other settings, which this dataset's report then covers."""
+        variant = object.__new__(type(self))
+        variant.__dict__.update(self.__dict__, _options=self._options | settings, _original=self)
+        with warnings.catch_warnings():
+            for given_already in self._loader._engine.warnings():
+                warnings.filterwarnings("ignore", re.escape(given_already), StokerWarning)
+            variant._open()
+        return variant
 
     def _first_rows(self) -> Batch:
         """A batch that has rows, whatever this rank's share. It disturbs no pass."""
@@ -289,38 +321,3 @@ class Dataset(IterableDataset[Any]):
         options.update(rank=0, world_size=1, shuffle=False, drop_last=False, threads=1)
         with Loader(**options) as loader:
             return next(iter(loader))
-
-    def _run_pass(
-        self, prepare: Callable[[Batch], Any], destination: Destination
-    ) -> Generator[Counted, None, None]:
-        """`prepare` stands in for the transform, and should call `_transformed`."""
-        if self._next_pass.was_finished and self._options.get("shuffle"):
-            warnings.warn(
-                f"This pass repeats epoch {self.epoch} in the same shuffled order. "
-                "Call set_epoch() before each pass.",
-                StokerWarning,
-                stacklevel=3,
-            )
-        ticket, start = self._next_pass.start(_is_in_worker())
-        self._position = position = dict(start)
-        # Closed explicitly, since a traceback that is kept would keep their threads.
-        with (
-            closing(self._prepared(start, prepare)) as prepared,
-            closing(destination.deliver(prepared)) as delivered,
-        ):
-            # The loader takes a transform for part of the step, and a batch taken ahead for used.
-            for counted in TimedPass(delivered, self._consumer, lambda counted: counted[0]):
-                position["step"] += 1
-                yield counted
-        self._next_pass.finish(ticket)
-
-    def _prepared(
-        self, start: State, prepare: Callable[[Batch], Any]
-    ) -> Generator[Counted, None, None]:
-        self._loader.load_state_dict(start)
-        place = (int(self._options.get("seed", 0)), start["epoch"], start["earlier"], self.rank)
-        for step, batch in enumerate(self._loader, start["step"]):
-            rows = len(next(iter(batch.values())))
-            with nullcontext() if self._transform is None else seeded(*place, step):
-                prepared = prepare(batch)
-            yield rows, prepared

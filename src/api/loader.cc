@@ -29,12 +29,13 @@ LoaderOptions options_of(const LoaderSettings& settings) {
   if (settings.rank.has_value() != settings.world_size.has_value())
     throw ConfigError("give both rank and world_size, or neither.");
   const Launch launch = settings.rank ? Launch{} : detect_launch().value_or(Launch{});
-  OrderOptions order{.batch_size = settings.batch_size,
-                     .shuffle = settings.shuffle,
-                     .seed = settings.seed,
-                     .drop_last = settings.drop_last,
-                     .rank = settings.rank.value_or(launch.rank),
-                     .world_size = settings.world_size.value_or(launch.world_size)};
+  OrderOptions order{
+      .batch_size = settings.batch_size,
+      .shuffle = settings.shuffle,
+      .seed = settings.seed,
+      .drop_last = settings.drop_last,
+      .rank = settings.rank.value_or(launch.rank),
+      .world_size = settings.rank ? settings.world_size.value_or(1) : launch.known_world_size()};
   order.shuffle_window = settings.shuffle_window_bytes.value_or(order.shuffle_window);
   const auto check = [](const char* name, std::int64_t value, std::int64_t least,
                         std::int64_t most) {
@@ -135,6 +136,8 @@ std::vector<std::string> Loader::classes() const {
   const std::span<const std::string> names = engine_->loader->job().source().classes();
   return {names.begin(), names.end()};
 }
+
+std::int64_t Loader::epoch() const { return engine_->loader->epoch(); }
 
 void Loader::set_epoch(std::int64_t epoch) {
   engine_->loader->set_epoch(epoch);

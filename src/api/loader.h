@@ -74,14 +74,18 @@ class [[gnu::visibility("default")]] Loader {
   Loader& operator=(Loader&& other) noexcept;
   ~Loader();
 
-  // Blocks for the next batch. Nothing at the epoch's end, after which a call starts a new pass.
+  // Blocks for the next batch. Nothing at the epoch's end, after which a call starts the next
+  // epoch.
   std::optional<Batch> next();
 
   [[nodiscard]] std::int64_t steps() const;  // in an epoch; the same on every rank
   [[nodiscard]] std::vector<std::string> warnings() const;
   [[nodiscard]] std::vector<std::string> classes() const;  // by label; empty if there are no names
 
+  [[nodiscard]] std::int64_t epoch() const;  // of the pass under way, or else of the next
+
   // These two end a pass that is under way. The state is the JSON of Python's state_dict().
+  // set_epoch() refuses to go back before the epoch of a loaded state that is still unused.
   void set_epoch(std::int64_t epoch);
   void load_state(std::string_view state);
   [[nodiscard]] std::string state() const;

@@ -17,7 +17,7 @@ namespace {
 void check_place(const sweep::Options& options) {
   // A job step of one task is how Slurm gives an interactive shell.
   if (const auto launch = detect_launch();
-      launch && (launch->world_size > 1 || launch->launcher != "srun")) {
+      launch && (launch->world_size != 1 || launch->launcher != "srun")) {
     throw ConfigError(fmt::format(
         "a sweep launches its own jobs, so start it without {}. Name that in --launcher instead.",
         launch->launcher));

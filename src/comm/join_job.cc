@@ -11,12 +11,10 @@ namespace stoker {
 
 std::unique_ptr<Communicator> join_job(bool has_many_threads) {
   const std::optional<Launch> launch = detect_launch();
-  // Under a bare PMIx launcher only MPI can tell how many ranks there are.
-  if (launch ? launch->world_size == 1 : !environment_variable("PMIX_RANK"))
-    return std::move(make_thread_job(1).front());
+  if (!launch || launch->world_size == 1) return std::move(make_thread_job(1).front());
   const std::string started =
-      launch ? fmt::format("{} started {} ranks", launch->launcher, launch->world_size)
-             : "a PMIx launcher started this rank";
+      launch->world_size ? fmt::format("{} started {} ranks", launch->launcher, *launch->world_size)
+                         : fmt::format("a {} launcher started this rank", launch->launcher);
 
   std::string failure;
   void* const entry = load_plugin("mpi", "stoker_join_mpi", failure);
@@ -29,7 +27,7 @@ std::unique_ptr<Communicator> join_job(bool has_many_threads) {
   const StartingUp initializing;
   std::unique_ptr<Communicator> job(
       reinterpret_cast<decltype(&stoker_join_mpi)>(entry)(has_many_threads));
-  if (launch && job->size() != launch->world_size) {
+  if (launch->world_size && job->size() != launch->world_size) {
     throw ConfigError(
         fmt::format("{}, but MPI sees {}. Use the mpirun of the MPI that Stoker "
                     "was built with, or srun --mpi=pmix.",

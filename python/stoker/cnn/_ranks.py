@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stoker import _engine
+from stoker import _arguments
 from stoker.errors import ConfigError, Error
 
 _RENDEZVOUS = "STOKER_CNN_RENDEZVOUS"
@@ -44,11 +44,15 @@ def _rendezvous(folder: Path) -> str:
 
 def launched_place(shared_folder: Path) -> Place | None:
     """None outside torchrun, mpirun, srun and `start_ranks`."""
-    rank, world_size = _engine.launch() or (0, 1)
+    rank, world_size = _arguments.place_in_job(None, None)
     if world_size == 1:
         return None
     local_rank = _first_variable(
-        "LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"
+        "LOCAL_RANK",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "MPI_LOCALRANKID",
+        "PALS_LOCAL_RANKID",
+        "SLURM_LOCALID",
     )
     return Place(rank, world_size, int(local_rank or rank), _rendezvous(shared_folder))
 
