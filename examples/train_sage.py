@@ -44,7 +44,6 @@ def main() -> None:
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 
     for epoch in range(arguments.epochs):
-        train.set_epoch(epoch)
         model.train()
         for batch in train:
             optimizer.zero_grad()

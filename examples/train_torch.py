@@ -47,7 +47,6 @@ def main() -> None:
         return torch.nn.functional.cross_entropy(model(features), batch["labels"])
 
     for epoch in range(arguments.epochs):
-        train.set_epoch(epoch)
         for batch in train:
             optimizer.zero_grad()
             torch.autograd.backward(loss_of(batch))

@@ -165,7 +165,6 @@ def test_lightning_gets_a_new_epoch_each_time(path, epochs, tmp_path, workers, l
         accelerator="cpu",
         barebones=True,
         default_root_dir=tmp_path,
-        plugins=[lightning.pytorch.plugins.environments.LightningEnvironment()],
     )
     trainer.fit(Model(), DataLoader(Dataset(path, 4, shuffle=True), None, num_workers=workers))
     assert seen == [batch for epoch in epochs[:3] for batch in epoch[:limit]]

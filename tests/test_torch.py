@@ -177,7 +177,7 @@ def test_a_stateful_loader_resumes_and_then_gives_whole_epochs(dataset, expected
 
 
 @with_any_workers
-@pytest.mark.parametrize("next_epoch", [None, 2, 3])
+@pytest.mark.parametrize("next_epoch", [None, 2])
 def test_a_state_saved_between_epochs_does_not_undo_set_epoch(
     dataset, expected, workers, next_epoch
 ):

@@ -35,29 +35,33 @@ class Agreement:
         self._place = rank, world_size
         self._process = os.getpid()
         self._name, self._order = (_name_in_job(), save()) if world_size > 1 else ("", "")
+        self._differing: list[str] | None = None  # another rank and its order
         self.check()
 
     def check(self) -> None:
         """Raises a ConfigError if another rank has left a note that differs from this one's."""
+        self._differing = self._differing or self._compare()
+        if self._differing:
+            rank, order = self._differing
+            raise ConfigError(self._difference(rank, json.loads(order)))
+
+    def _compare(self) -> list[str] | None:
         group = sys.modules.get("torch.distributed")
         if not (self._name and group and group.is_available() and group.is_initialized()):
-            return
-        # A forked child would talk on its parent's connection.
-        if (
-            os.getpid() != self._process
-            or (group.get_rank(), group.get_world_size()) != self._place
-        ):
-            return
+            return None
+        is_child = os.getpid() != self._process  # which would talk on its parent's connection
+        if is_child or (group.get_rank(), group.get_world_size()) != self._place:
+            return None
         note = f"{self._place[0]} {self._order}"
         try:
             store = group.distributed_c10d._get_default_store()
-            rank, order = store.compare_set(self._name, "", note).decode().split(" ", 1)
-            if order == self._order:
-                return
+            first: list[str] = store.compare_set(self._name, "", note).decode().split(" ", 1)
+            if first[1] == self._order:
+                return None
             store.set(self._name, note)  # so that the ranks that came first notice too
         except RuntimeError:  # the rank that held the store has ended
-            return
-        raise ConfigError(self._difference(rank, json.loads(order)))
+            return None
+        return first
 
     def _difference(self, rank: str, theirs: dict[str, object]) -> str:
         ours = json.loads(self._order)

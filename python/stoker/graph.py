@@ -76,8 +76,8 @@ class Graph:
 class NeighborLoader(BaseLoader[GraphBatch]):
     """Iterates over one rank's batches of seeds, each with its sampled in-neighbours.
 
-    Draws depend on `seed`, the epoch and the node, so call `set_epoch` before each pass. Epochs,
-    resuming and the report are those of `stoker.Loader`.
+    Draws depend on `seed`, the epoch and the node. Epochs, resuming and the report are those of
+    `stoker.Loader`.
 
     Args:
         graph: A `Graph`, or its path.

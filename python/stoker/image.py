@@ -11,8 +11,7 @@ from stoker import _arguments
 class Image:
     """A column of JPEG or PNG files, decoded to RGB tensors of one size.
 
-    Crops and flips depend on the loader's seed, the epoch, the row and the column's name, so call
-    `set_epoch` before each pass.
+    Crops and flips depend on the loader's seed, the epoch, the row and the column's name.
 
     Attributes:
         source: The stored column, if not named as in the batch. "image" finds the files of class
