@@ -24,7 +24,7 @@ from tools.cloud import Proxy
 
 ROUNDS = 5
 DELAY_SECONDS = 0.05
-LONG_PASS = 4  # listings of the shards, which show how much of a loss is at the start
+LONG_PASS = 4  # copies of the shards, which show how much of a loss is at the start
 SMALL_GROUP_ROWS = 128  # 2 MiB
 # Every tuning of Hugging Face runs once on a few shards, and the fastest go on to the rounds.
 HEAT_SHARDS = 4
@@ -42,12 +42,12 @@ def _in_small_groups(datasets: Datasets) -> Path:
 
 
 def _with_and_without_delay(
-    name: str, data: str, proxy: Proxy, target: float | None
+    name: str, data: str, longer: str | None, proxy: Proxy, target: float | None
 ) -> Iterator[Result]:
-    def one_pass(delay: float, listings: int = 1) -> timings.Pass:
+    def one_pass(delay: float, pattern: str = data) -> timings.Pass:
         proxy.reset()
         proxy.delay(delay)
-        return in_new_process(timings.whole_pass, [data] * listings, memory=BUDGET_MIB << 20)
+        return in_new_process(timings.whole_pass, [pattern], memory=BUDGET_MIB << 20)
 
     one_pass(0)  # caches the manifest and the server's files
     near, far = zip(*[(one_pass(0), one_pass(DELAY_SECONDS)) for _ in range(ROUNDS)], strict=True)
@@ -57,9 +57,10 @@ def _with_and_without_delay(
     yield replace(result, detail=f"{result.detail}; {traffic}")
     rates = [[one.rows / one.read_seconds for one in passes] for passes in (far, near)]
     yield compare(f"{name}: the same without opening", rates[0], rates[1])
-    if target:
+    if longer:
+        one_pass(0, longer)
         rounds = [
-            [one_pass(delay, LONG_PASS).rows_per_second for delay in (0, DELAY_SECONDS)]
+            [one_pass(delay, longer).rows_per_second for delay in (0, DELAY_SECONDS)]
             for _ in range(ROUNDS)
         ]
         yield compare(
@@ -88,7 +89,10 @@ def latency(datasets: Datasets) -> Iterator[Result]:
                 (service, datasets.shards(16), 0.8),
                 (f"{service}, small row groups", _in_small_groups(datasets), None),
             ):
-                yield from _with_and_without_delay(name, store.upload(folder), proxy, target)
+                longer = store.upload(datasets.repeated(folder, LONG_PASS)) if target else None
+                yield from _with_and_without_delay(
+                    name, store.upload(folder), longer, proxy, target
+                )
 
 
 def _checksum(data: list[str]) -> str:

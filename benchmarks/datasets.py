@@ -28,6 +28,17 @@ class Datasets:
         name = "-".join([str(shards), *(f"{key}={value}" for key, value in options.items())])
         return self.folder(name, lambda folder: write_shards(folder, shards, **options))
 
+    def repeated(self, source: Path, times: int) -> Path:
+        """The shards several times over, as hard links: a file listed twice is read once."""
+
+        def link(folder: Path) -> None:
+            for index, file in enumerate(files_in(source) * times):
+                link = folder / f"shard-{index:05d}.parquet"
+                link.unlink(missing_ok=True)
+                os.link(file, link)
+
+        return self.folder(f"{source.name}-times-{times}", link)
+
 
 def files_in(folder: Path) -> list[str]:
     return sorted(map(str, folder.glob("*.parquet")))

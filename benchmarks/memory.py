@@ -1,12 +1,10 @@
 """Peak PSS above idle under a budget of 256 MiB, watched from outside the process."""
 
 import multiprocessing
-import os
 import time
 import warnings
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import psutil
 
@@ -48,18 +46,11 @@ def peak_above_idle_mib(files: list[str], threads: int) -> float:
 
 def memory(datasets: Datasets) -> Iterator[Result]:
     shards = files_in(datasets.shards(16))
-
-    def link_ten_times(folder: Path) -> None:
-        for index, file in enumerate(shards * 10):
-            link = folder / f"shard-{index:05d}.parquet"
-            link.unlink(missing_ok=True)
-            os.link(file, link)
-
     for name, files, threads in (
         ("16 shards, 2 threads", shards, 2),
         ("16 shards, 16 threads", shards, 16),
         ("one 500 MB row group, 16 threads", files_in(datasets.shards(1, rows=30500)), 16),
-        ("160 shards, 16 threads", files_in(datasets.folder("16-linked", link_ten_times)), 16),
+        ("160 shards, 16 threads", files_in(datasets.repeated(datasets.shards(16), 10)), 16),
     ):
         peak = peak_above_idle_mib(files, threads)
         yield Result(f"PSS above idle: {name}", peak, " MiB", at_most=round(BUDGET_MIB * 1.1))

@@ -16,7 +16,7 @@ from benchmarks.results import Result, compare
 
 ROUNDS = 7
 # A single pass over these shards takes Stoker a fifth of a second, of which first touching its
-# buffers is a fixed part. So each is listed several times, and the single pass is shown too.
+# buffers is a fixed part. So each is linked several times, and the single pass is shown too.
 LISTINGS = 4
 Reader = Callable[[list[str]], Iterator[readers.Batch]]
 
@@ -62,7 +62,10 @@ def speed(datasets: Datasets) -> Iterator[Result]:
         ours, pyarrow, limit = (
             [rate.per_cpu_second for rate in rates]
             for rates in in_turns(
-                files * listings, one_thread, readers.with_pyarrow, readers.at_the_limit
+                files_in(datasets.repeated(folder, listings)),
+                one_thread,
+                readers.with_pyarrow,
+                readers.at_the_limit,
             )
         )
         yield compare(f"{name}: rows per CPU-s against pyarrow", ours, pyarrow, at_least=target)
@@ -81,7 +84,7 @@ def threads(datasets: Datasets) -> Iterator[Result]:
         ("random floats", datasets.shards(16)),
         ("half zeros", datasets.shards(8, values="relu")),
     ):
-        files = files_in(folder) * LISTINGS
+        files = files_in(datasets.repeated(folder, LISTINGS))
         two, one, limit_two, limit_one = (
             [rate.per_second for rate in rates]
             for rates in in_turns(files, *contestants, _limit_on_two_threads, readers.at_the_limit)

@@ -95,8 +95,8 @@ def drawn_crops(folder, width, height, count, **settings):
     """Top, left, height, width and flip of each row, read off an image of its own coordinates."""
     rows, columns = np.indices((height, width), "u1")
     ruler = encoded(Image.fromarray(np.dstack([rows, columns, rows])), "png")
-    path = put(folder, {"ruler.png": ruler}) / "ruler.png"
-    images = images_of([path] * count, size=(height, width), crop="random", flip=True, **settings)
+    rulers = numbered(folder / f"rulers-{count}", [ruler] * count)
+    images = images_of(rulers, size=(height, width), crop="random", flip=True, **settings)
     top, bottom = images[:, 0, [0, -1], 0].T.astype(int)
     first, last = images[:, 1, 0, [0, -1]].T.astype(int)
     return np.c_[

@@ -88,7 +88,7 @@ def test_folders_globs_and_lists(shards, monkeypatch):
     monkeypatch.chdir("/")
     assert rows_of(relative) == [1, 0, 2]
     assert rows_of(stoker.Loader(f"{data}/*.parquet", 9)) == [0, 2]
-    assert rows_of(stoker.Loader([third, second, str(first), third], 9)) == [2, 1, 0, 2]
+    assert rows_of(stoker.Loader([third, second, str(first), third], 9)) == [2, 1, 0]
     assert sorted(data.rglob("*")) == before
 
 

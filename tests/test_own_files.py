@@ -188,7 +188,7 @@ def test_images_have_pillows_pixels(data, case):
     assert rows_of(stoker.Loader(data, 1), "image") == [expected.tolist()]
 
 
-def test_the_commonest_format_is_read_and_the_rest_is_mentioned(data):
+def test_the_data_is_read_and_the_rest_is_mentioned(data):
     for name, kind in (("a.JPG", "jpeg"), ("b.png", "png"), ("c.JPEG", "png")):
         Image.new("RGB", (4, 4)).save(data / name, kind)
     (data / "labels.csv").write_text("x\n7\n")

@@ -64,8 +64,14 @@ def dtype_name(dtype: Any) -> str:
 
 
 def patterns(data: Any) -> list[bytes]:
+    if isinstance(data, Mapping):
+        raise ConfigError(
+            "data is a dict, but mixing by weights is not supported. Give a path or a list of "
+            "paths, or make one loader for each source."
+        )
     is_one = isinstance(data, str | bytes | os.PathLike) or not isinstance(data, Iterable)
-    paths = [data] if is_one else list(data)
+    # A table in memory would yield the names of its columns.
+    paths = [data] if is_one or hasattr(data, "columns") else data
     try:
         encoded = [os.path.expanduser(os.fsencode(path)) for path in paths]
     except TypeError as error:

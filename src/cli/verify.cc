@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "graph/store.h"
 #include "report/console.h"
+#include "storage/find_files.h"
 #include "storage/path.h"
 #include "storage/storage.h"
 
@@ -31,8 +32,8 @@ std::vector<fs::path> checkpoints_in(const FileSystem& storage, const std::strin
     throw ConfigError(fmt::format(
         "\"{}\" is no folder. Give a checkpoint's folder, or the one that holds it.", folder));
   }
-  std::ranges::sort(inside, {},
-                    [](const fs::path& path) { return std::pair(path.native().size(), path); });
+  std::ranges::sort(inside, is_naturally_before,
+                    [](const fs::path& path) { return path.native(); });
   return inside.empty() ? std::vector<fs::path>{folder} : inside;
 }
 

@@ -1,5 +1,5 @@
 stoker_part(formats
-  SOURCES column_layout.cc file_digest.cc format.cc
+  SOURCES column_layout.cc file_digest.cc file_shares.cc format.cc
           criteo/binary_file.cc criteo/columns.cc criteo/criteo_format.cc criteo/encoding.cc
           criteo/evidence.cc criteo/fields.cc criteo/flat_columns.cc criteo/line_kernels.cc
           criteo/lines.cc criteo/notes.cc

@@ -5,19 +5,20 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "partition/graph_tables.h"
+#include "storage/find_files.h"
 #include "storage/path.h"
 #include "streams/zip.h"
 
 namespace stoker {
 namespace {
 
-// Sorted, without hidden ones; empty if it is no folder.
+// Sorted, without litter; empty if it is no folder.
 std::vector<std::string> names_in(const GraphInputs& inputs, const std::string& folder) {
   std::vector<std::string> names;
   const std::optional<FileInfo> entry = inputs.storage->stat(folder);
   if (entry ? entry->kind != FileInfo::Kind::kFolder : !is_in_bucket(folder)) return names;
   inputs.storage->list(folder, FileSystem::Depth::kFolder, [&](std::string_view name, auto) {
-    if (!name.starts_with('.')) names.emplace_back(name);
+    if (!is_litter(name)) names.emplace_back(name);
   });
   std::ranges::sort(names);
   return names;

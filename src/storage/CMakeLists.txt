@@ -1,6 +1,7 @@
 stoker_part(storage
   SOURCES cache_folder.cc destination.cc file_system.cc find_files.cc folders.cc held.cc leftover.cc
-          local.cc local_staged_file.cc path.cc posix.cc replacing.cc secrets.cc storage.cc streamed_file.cc
+          local.cc local_staged_file.cc path.cc posix.cc replacing.cc secrets.cc storage.cc
+          streamed_file.cc table_folders.cc
           buckets/bucket.cc buckets/bucket_file_system.cc buckets/disk_cache.cc
           buckets/fetched_file.cc buckets/gcs.cc buckets/options.cc buckets/s3.cc
           buckets/stored_object.cc buckets/uploaded_file.cc

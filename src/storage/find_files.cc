@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "storage/path.h"
+#include "storage/table_folders.h"
 
 namespace stoker {
 namespace {
@@ -84,12 +86,23 @@ class Search {
   [[nodiscard]] bool has_listed() const { return has_listed_; }
 
   void finish(Listing& found) {
-    std::ranges::sort(candidates_, {}, &FileInfo::path);
+    const bool is_of_state_2 = order_ == FileOrder::kOfState2;
+    const auto is_before = [&](std::string_view left, std::string_view right) {
+      return is_of_state_2 ? left < right : is_naturally_before(left, right);
+    };
+    if (!std::ranges::is_sorted(candidates_, is_before, &FileInfo::path))
+      std::ranges::sort(candidates_, is_before, &FileInfo::path);
     const auto repeats = std::ranges::unique(candidates_, {}, &FileInfo::path);
     candidates_.erase(repeats.begin(), repeats.end());
     found.files = std::move(candidates_);
-    if (order_ != FileOrder::kOfState2)
-      std::ranges::sort(found.files, is_naturally_before, &FileInfo::path);
+    if (is_of_state_2) return;
+    refuse_table_folders(
+        file_system_, found,
+        [&](const std::string& folder, const std::string& name) -> std::optional<bool> {
+          const auto entries = listed_.find(folder);
+          if (entries == listed_.end()) return std::nullopt;
+          return entries->second.contains(name) || entries->second.contains(name + '/');
+        });
   }
 
  private:
@@ -239,6 +252,64 @@ void choose_from(Listing& listing, const FileFilter& filter, const Poll& poll, F
   found.patterns.push_back(std::move(listing.pattern));
 }
 
+// Hugging Face's cache, DVC and git-annex keep equal files once, under a hash of their contents.
+bool is_stored_by_contents(const std::string& path) {
+  const std::string_view name = last_name(path);
+  return (name.size() >= 30 && name.find_first_not_of("0123456789abcdef") == std::string::npos) ||
+         path.find("/annex/objects/") != std::string::npos;
+}
+
+// Without links and "..".
+std::string real_path(const std::string& path) {
+  if (is_in_bucket(path)) return path;
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  return error ? path : real.native();
+}
+
+// What all the paths of one file have in common.
+struct Identity {
+  auto operator<=>(const Identity&) const = default;
+
+  std::string path;
+  bool is_link = false;
+};
+
+// Keeps the first path of each file, or the first that is no link.
+void drop_repeats(std::vector<FileInfo>& files, const Poll& poll) {
+  // Only files of the same size and version need a closer look.
+  std::vector<std::size_t> places(files.size());
+  std::iota(places.begin(), places.end(), 0);
+  const auto looks_of = [&](std::size_t place) {
+    return std::pair(files[place].size, files[place].version);
+  };
+  std::ranges::stable_sort(places, {}, looks_of);
+  std::vector<std::pair<Identity, std::size_t>> alike;
+  std::map<std::string_view, std::string> real_folders;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const auto is_like = [&](std::size_t other) {
+      return other < places.size() && looks_of(places[other]) == looks_of(places[i]);
+    };
+    if (!is_like(i - 1) && !is_like(i + 1)) continue;
+    const std::string& path = files[places[i]].path;
+    const auto [folder, is_new] = real_folders.try_emplace(parent_of(path));
+    if (is_new) folder->second = real_path(std::string(folder->first));
+    alike.emplace_back(Identity{.path = join_path(folder->second, last_name(path))}, places[i]);
+  }
+  in_parallel(std::ssize(alike), poll, [&](std::int64_t i) {
+    Identity& identity = alike[i].first;
+    std::error_code ignored;
+    if (is_in_bucket(identity.path) || !std::filesystem::is_symlink(identity.path, ignored)) return;
+    std::string target = real_path(identity.path);
+    if (!is_stored_by_contents(target)) identity = {.path = std::move(target), .is_link = true};
+  });
+  std::ranges::sort(alike);
+  for (std::size_t i = 1; i < alike.size(); ++i) {
+    if (alike[i].first.path == alike[i - 1].first.path) files[alike[i].second].path.clear();
+  }
+  std::erase_if(files, [](const FileInfo& file) { return file.path.empty(); });
+}
+
 }  // namespace
 
 bool is_naturally_before(std::string_view left, std::string_view right) {
@@ -306,6 +377,7 @@ FoundFiles choose_files(std::vector<Listing> listings, const FileFilter& filter,
   }
   if (order == FileOrder::kByPath && listings.size() > 1)
     std::ranges::sort(found.files, is_naturally_before, &FileInfo::path);
+  if (order != FileOrder::kOfState2) drop_repeats(found.files, poll);
   return found;
 }
 

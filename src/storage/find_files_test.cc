@@ -18,12 +18,14 @@ class FindFiles : public testing::Test {
     for (const char* name : names) folder.write(name);
   }
 
-  std::vector<std::string> find(std::vector<std::string> patterns) {
+  std::vector<std::string> find(std::vector<std::string> patterns,
+                                FileOrder order = FileOrder::kAsListed) {
     for (std::string& pattern : patterns) pattern = folder / pattern;
     const FileFilter filter{.format = "Data", .accepts = [](const FileInfo& file) {
                               return !file.path.ends_with(".md");
                             }};
-    FoundFiles found = choose_files(list_files(*local_file_system(), patterns), filter);
+    FoundFiles found =
+        choose_files(list_files(*local_file_system(), patterns, order), filter, order);
     warnings = std::move(found.warnings);
     std::vector<std::string> names;
     for (const FileInfo& file : found.files)
@@ -54,14 +56,46 @@ TEST_F(FindFiles, Globs) {
   make({"x1.p", "x2.q", "d/x3.p", "d/e/x4.p", "_x.p"});
   EXPECT_THAT(find({"x?.[pq]"}), ElementsAre("x1.p", "x2.q"));
   EXPECT_THAT(find({"*/*.p"}), ElementsAre("d/x3.p"));
-  EXPECT_THAT(find({"**/*.p"}), ElementsAre("d/e/x4.p", "d/x3.p", "x1.p"));
+  EXPECT_THAT(find({"**/*.p"}), ElementsAre("_x.p", "d/e/x4.p", "d/x3.p", "x1.p"));
   EXPECT_THAT(find({"d/**"}), ElementsAre("d/e/x4.p", "d/x3.p"));
   EXPECT_THAT(find({"_*.p"}), ElementsAre("_x.p"));
 }
 
 TEST_F(FindFiles, NamesAreTakenAsGiven) {
   make({"_b", "a[1]/c", "a1/d"});
-  EXPECT_THAT(find({"_b", "a[1]", "a[1]/*", "_b"}), ElementsAre("_b", "a[1]/c", "a[1]/c", "_b"));
+  EXPECT_THAT(find({"_b", "a[1]", "a[1]/*", "_b"}), ElementsAre("_b", "a[1]/c"));
+}
+
+TEST(NaturalOrder, ComparesNumbersOfAnyLengthAndPadding) {
+  const std::vector<std::string> names{"",
+                                       "0",
+                                       "00",
+                                       "a",
+                                       "a-1",
+                                       "a01",
+                                       "a1",
+                                       "a01b",
+                                       "a1b",
+                                       "a2",
+                                       "a010",
+                                       "a10/2",
+                                       "a10/11",
+                                       "a99999999999999999999",
+                                       "a100000000000000000000",
+                                       "a_",
+                                       "é"};
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    for (std::size_t j = 0; j < names.size(); ++j)
+      EXPECT_EQ(is_naturally_before(names[i], names[j]), i < j) << names[i] << ' ' << names[j];
+  }
+}
+
+TEST_F(FindFiles, OrdersOfAList) {
+  make({"d/10", "d/2", "d/_3", "c"});
+  EXPECT_THAT(find({"d", "c", "d/2"}), ElementsAre("d/2", "d/10", "d/_3", "c"));
+  EXPECT_THAT(find({"d", "c", "d/2"}, FileOrder::kByPath), ElementsAre("c", "d/2", "d/10", "d/_3"));
+  EXPECT_THAT(find({"d", "c", "d/2"}, FileOrder::kOfState2),
+              ElementsAre("d/10", "d/2", "c", "d/2"));
 }
 
 TEST_F(FindFiles, ALoopOfLinksYieldsEachFileOnce) {
@@ -84,10 +118,10 @@ TEST_F(FindFiles, EachPatternMustYieldSomething) {
   EXPECT_THAT([&] { find({"b"}); }, throws<ConfigError>("b\" does not exist"));
 }
 
-TEST_F(FindFiles, ADeltaTableGetsAWarning) {
-  make({"a", "_delta_log/0.json"});
-  EXPECT_THAT(find({""}), ElementsAre("a"));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("Delta table")));
+TEST_F(FindFiles, ATableIsRefusedUnlessAnOldStateCountsInIt) {
+  make({"a.parquet", "_delta_log/0.json"});
+  EXPECT_THAT([&] { find({""}); }, throws<ConfigError>("Delta table", "live files"));
+  EXPECT_THAT(find({""}, FileOrder::kOfState2), ElementsAre("a.parquet"));
 }
 
 }  // namespace

@@ -3,17 +3,49 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <set>
 
 #include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/file_shares.h"
 #include "partition/tables/table_file.h"
 #include "storage/find_files.h"
 #include "storage/path.h"
 #include "streams/npy_header.h"
 
 namespace stoker {
+namespace {
+
+// Takes the files of the format that holds the data, and none that only lie beside them.
+FileFilter filter_for_tables(const GraphInputs& inputs, const Listing& listing) {
+  constexpr auto kTitles = std::to_array<std::string_view>({"text", "npy", "npz", "Parquet"});
+  std::vector<Share> shares;
+  for (const FileInfo& file : listing.files) {
+    if (!listing.is_named && is_accessory(file)) continue;
+    const TableFormat format = table_format(inputs, file);
+    Share share = unread_share_for(file.path);
+    if (share.title.empty() || format != TableFormat::kText)
+      share = {.title = std::string(kTitles.at(static_cast<std::size_t>(format)))};
+    share_like(shares, std::move(share)).add(file);
+  }
+  const Share* data = leading_share(shares, std::span(&listing.pattern, 1));
+  if (data == nullptr) return {.format = "data", .accepts = [](const FileInfo&) { return false; }};
+  if (std::ranges::count(kTitles, data->title) == 0) {
+    throw ConfigError(
+        fmt::format("the data in \"{}\" is {}, a format that Stoker does not read. Convert it to "
+                    "text, npy, npz or Parquet.",
+                    listing.pattern, describe(*data)));
+  }
+  std::set<std::string> paths;
+  for (const FileInfo* file : data->files) paths.insert(file->path);
+  return {.format = data->title, .accepts = [paths = std::move(paths)](const FileInfo& file) {
+            return paths.contains(file.path);
+          }};
+}
+
+}  // namespace
 
 void GraphInputs::warn(std::string warning) const {
   if (std::ranges::count(warnings, warning) == 0) warnings.push_back(std::move(warning));
@@ -26,9 +58,9 @@ TableSource::TableSource(const GraphInputs& inputs, const std::string& text) : p
     for (const auto name : std::views::split(std::string_view(text).substr(mark + 1), ','))
       selection.emplace_back(trim({name.begin(), name.end()}));
   }
-  FoundFiles found =
-      choose_files(list_files(*inputs.storage, std::span(&pattern, 1)),
-                   {.format = "data", .accepts = [](const FileInfo&) { return true; }});
+  std::vector<Listing> listings = list_files(*inputs.storage, std::span(&pattern, 1));
+  const FileFilter filter = filter_for_tables(inputs, listings.front());
+  FoundFiles found = choose_files(std::move(listings), filter);
   for (std::string& warning : found.warnings) inputs.warn(std::move(warning));
   files = std::move(found.files);
 }
