@@ -93,11 +93,12 @@ def test_a_later_shard_that_differs_is_refused_before_the_first_step(write, data
         stoker.Loader(data, 1, columns=["x"])
 
 
-def test_columns_are_matched_by_name_and_extra_ones_are_mentioned(write, data):
+def test_columns_are_matched_by_name_and_none_is_dropped_unasked(write, data):
     write({"x": [1], "y": [10]})
     write({"z": [0], "y": [20], "x": [2]})
-    with pytest.warns(stoker.StokerWarning, match='"z"'):
-        assert rows_of(stoker.Loader(data, 1)) == [1, 2]
+    assert rows_of(stoker.Loader(data, 1, columns=["x", "y"])) == [1, 2]
+    with refused('"z" is missing', kind=DataError):
+        stoker.Loader(data, 1)
 
 
 def test_two_columns_of_one_name(write):

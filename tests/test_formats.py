@@ -90,7 +90,7 @@ class Generated:
         self.samples = [sample.tobytes() for path in self.paths for sample in read(path)]
 
     def loader(self, **options):
-        return stoker.Loader(self.folder, 3, columns=[self.column], **options)
+        return stoker.Loader(self.folder, 3, columns=[self.column], dlio_layout=True, **options)
 
     def rows(self, batches):
         return [row.tobytes() for batch in batches for row in arrays_of(batch[self.column])]
@@ -113,7 +113,7 @@ def test_the_loader_gives_what_another_tool_reads(files):
     assert len(set(files.samples)) == len(files.samples) >= 4
     assert files.rows(files.loader()) == files.samples
     assert files.rows(files.loader(direct_io=True, check_crc=False, threads=3)) == files.samples
-    summary = json.loads(run("stoker", "inspect", files.folder, "--json").stdout)
+    summary = json.loads(run("stoker", "inspect", files.folder, "--dlio-layout", "--json").stdout)
     assert (summary["rows"], summary["problems"]) == (len(files.samples), [])
 
 
@@ -212,7 +212,8 @@ def test_every_file_that_dlio_wrote_gives_its_published_values(bench):
         column = READERS[expected["format"]][0]
         for split in ("train", "valid"):
             paths = [folder / file["path"] for file in expected[split]["files"]]
-            rows = [row for batch in stoker.Loader(paths, 3) for row in arrays_of(batch[column])]
+            loader = stoker.Loader(paths, 3, dlio_layout=True)
+            rows = [row for batch in loader for row in arrays_of(batch[column])]
             if expected["format"] == "synthetic":
                 assert [str(row) for row in rows] == [
                     file["text"] for file in expected[split]["files"]
@@ -225,7 +226,7 @@ def test_every_file_that_dlio_wrote_gives_its_published_values(bench):
                 for file in expected[split]["files"]
                 for digest in file["sha256"]
             ], folder
-            assert stoker.Loader(folder / "data" / split, 1).rows == len(rows)
+            assert stoker.Loader(folder / "data" / split, 1, dlio_layout=True).rows == len(rows)
         settings = {"dataset.data_folder": folder / "data", "workflow.train": True}
         bench.train(settings | {"workflow.evaluation": True}, workload=folder / "workload.yaml")
         assert bench.report["samples"] == expected["train"].get("num_samples", 16)

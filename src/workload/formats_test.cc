@@ -36,7 +36,8 @@ class RecordFormats : public testing::TestWithParam<std::pair<std::string, std::
   }
 
   // The bytes of the samples, in order.
-  [[nodiscard]] std::string read(const ReadSettings& settings, int threads) const {
+  [[nodiscard]] std::string read(ReadSettings settings, int threads) const {
+    settings.is_dlio = true;
     const auto file_system = local_file_system();
     const auto manifest =
         survey_files(file_system, find_data(*file_system, std::vector{folder.path()}, &format),
