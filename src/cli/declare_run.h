@@ -12,10 +12,10 @@ inline void declare_reading(CLI::App& command, DataArguments& arguments) {
       "Such as parquet, npz, tfrecord, hdf5, csv or criteo (default: by the files' names)");
   command.add_flag_callback(
       "--dlio-layout", [&] { arguments.dlio_layout = true; },
-      "Arrays have their samples last (default: if named as DLIO's are)");
+      "Arrays have their samples last, as DLIO writes them");
   command.add_flag_callback(
       "--no-dlio-layout", [&] { arguments.dlio_layout = false; },
-      "Arrays have their samples first");
+      "Do not take CSV or HDF5 files for DLIO's by their names");
   declare_encoding(command, arguments.dense, arguments.keys);
   command.add_flag("--no-crc", arguments.skips_crc, "Do not check CRCs");
   command.add_flag("--direct", arguments.direct, "Read with O_DIRECT, past the page cache");

@@ -30,7 +30,8 @@ class FileSource final : public Source {
       : file_system_(std::move(file_system)), files_(std::move(found.files)) {
     std::vector<std::string_view> paths;
     for (const FileInfo& file : files_) {
-      if (file.size > kMostRecordBytes) throw_damaged(file.path, "it is too large for an image");
+      if (file.size > kMostRecordBytes)
+        throw DataError(file.path + ": it is too large for an image: over 2 GiB is not supported.");
       paths.emplace_back(file.path);
       const std::string_view name = paths.back().substr(file.path.rfind('/') + 1);
       fingerprint_ = hash_bytes(name, fingerprint_ + file.size);

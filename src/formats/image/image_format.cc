@@ -24,7 +24,8 @@ constexpr int kDlioQuality = 75;  // Pillow's default
 // Reads no more of the file than the header needs.
 Pixels describe(const RecordFile& file, ByteStream& stream, Bytes least) {
   if (file.info.size > kMostRecordBytes)
-    throw_damaged(file.info.path, "it is too large for an image");
+    throw DataError(file.info.path +
+                    ": it is too large for an image: over 2 GiB is not supported.");
   for (;; least *= 8) {
     const ByteView start = stream.peek(std::min(least, file.info.size), least);
     try {
