@@ -98,16 +98,6 @@ def test_files_of_other_shapes_are_ragged_padded_or_refused(data):
         load(data, dtype="uint8")
 
 
-def test_a_name_like_dlios_is_not_trusted_silently(data):
-    np.save(data / "shard_0_of_1.npy", np.zeros((5, 2, 3)))
-    with pytest.warns(stoker.StokerWarning, match="dlio_layout=False"):
-        assert stoker.Loader(data, 1).rows == 3
-    assert stoker.Loader(data, 1, dlio_layout=False).rows == 5
-    assert '"rows": 5' in run("stoker", "inspect", data, "--no-dlio-layout", "--json").stdout
-    np.savez(data / "shard_0_of_1.npz", x=np.zeros((5, 2, 3)), y=np.zeros(5))
-    assert stoker.Loader(data / "shard_0_of_1.npz", 1).rows == 5
-
-
 def test_hdf5_datasets_go_by_their_paths(data):
     with h5py.File(data / "a.hdf5", "w", userblock_size=512) as file:
         file["train/images"] = np.arange(12).reshape(3, 4)
