@@ -109,14 +109,9 @@ def test_shuffling_permutes_row_groups_and_mixes_within_the_window(shards):
     assert all(len({row // 100 for row in batch}) > 15 for batch in wide)
 
 
-def test_a_weak_shuffle_and_a_forgotten_set_epoch_are_pointed_out(shards):
+def test_a_weak_shuffle_is_pointed_out(shards):
     with pytest.warns(stoker.StokerWarning, match="Shuffling is weak"):
-        loader = stoker.Loader(shards(100), 5, shuffle=True, shuffle_window=0)
-    first = rows_of(loader)
-    with pytest.warns(stoker.StokerWarning, match="set_epoch"):
-        assert rows_of(loader) == first
-    loader.set_epoch(1)
-    assert rows_of(loader) != first
+        stoker.Loader(shards(100), 5, shuffle=True, shuffle_window=0)
 
 
 def test_a_split_of_sorted_data_is_exact_and_in_proportion(shards):

@@ -106,11 +106,11 @@ def storage_options(options: Any) -> list[tuple[str, str]]:
     ]
 
 
-def _launch() -> tuple[int, int] | None:
+def _launch(world_size: int | None) -> tuple[int, int] | None:
     distributed = sys.modules.get("torch.distributed")  # never imported on our account
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
-    return _engine.launch()
+    return _engine.launch(world_size)  # which stands in if the launcher does not say
 
 
 def place_in_job(rank: Any, world_size: Any) -> tuple[int, int]:
@@ -121,7 +121,7 @@ def place_in_job(rank: Any, world_size: Any) -> tuple[int, int]:
         world_size = integer(world_size, "world_size", 1)
     if world_size is not None and (rank is not None or world_size == 1):
         return rank or 0, world_size
-    launched = _launch() or (0, 1)
+    launched = _launch(world_size) or (0, 1)
     if rank not in (None, launched[0]) or world_size not in (None, launched[1]):
         given = f"rank is {rank}" if world_size is None else f"world_size is {world_size}"
         raise ConfigError(
