@@ -44,6 +44,7 @@ ClickPreparation preparation_of(const PrepareArguments& arguments) {
   ClickPreparation preparation{.folder = arguments.output_path,
                                .form = form_of(arguments),
                                .max_vocab_size = arguments.max_vocab_size,
+                               .same_vocabulary = arguments.same_vocabulary,
                                .threads = threads_of(arguments.writing)};
   if (arguments.memory) preparation.vocabulary_memory = parse_bytes(*arguments.memory, "--memory");
   DataArguments data{.patterns = arguments.train,

@@ -38,6 +38,7 @@ struct PrepareArguments {
   std::optional<std::string> memory;
   std::optional<std::string> dense;
   std::optional<std::string> keys;
+  bool same_vocabulary = false;
   WritingArguments writing;
 };
 int prepare_criteo(const PrepareArguments& arguments);

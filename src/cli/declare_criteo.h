@@ -11,17 +11,18 @@ inline CLI::Option* add_choice(CLI::App& command, const char* name, auto& value,
       ->check(CLI::IsMember(choices).description(""));
 }
 
-inline void declare_dense(CLI::App& command, std::optional<std::string>& dense) {
-  add_choice(command, "--dense", dense, {"integer", "float"},
-             "What Criteo's dense values are stored as (default: by the values)");
-}
-
 // For criteo::parse_encoding().
 inline void declare_encoding(CLI::App& command, std::optional<std::string>& dense,
                              std::optional<std::string>& keys) {
-  declare_dense(command, dense);
+  add(command, "--dense", dense, "integer|float|N,...",
+      "Whether Criteo's dense values are counts, or which columns are (default: by the values)");
   add_choice(command, "--keys", keys, {"hex", "decimal"},
              "What Criteo's keys are written in (default: by the values)");
+}
+
+inline void declare_same_vocabulary(CLI::App& command, bool& same_vocabulary) {
+  command.add_flag("--same_vocabulary", same_vocabulary,
+                   "Files without a record of stoker criteo prepare have the others' ids");
 }
 
 // `stoker bin2csv` and `stoker criteo`.
@@ -59,7 +60,8 @@ class CriteoCommands {
     add(command, "--num_output_files", bin2csv_.num_output_files, "N", "Default: 1")
         ->check(at_least_one());
     add(command, "--output_path", bin2csv_.output_path, "DIR", "Default: ./");
-    declare_dense(command, bin2csv_.dense);
+    add_choice(command, "--dense", bin2csv_.dense, {"integer", "float"},
+               "What the dense values are stored as (default: by the values)");
     declare_writing(command, bin2csv_.writing);
     command.footer(
         "Example:\n  stoker bin2csv --input_file=train.bin --num_output_files=1024 "
@@ -84,6 +86,7 @@ class CriteoCommands {
         ->check(at_least_one());
     add(command, "--memory", prepare_.memory, "SIZE", "Stop if the vocabularies need more");
     declare_encoding(command, prepare_.dense, prepare_.keys);
+    declare_same_vocabulary(command, prepare_.same_vocabulary);
     declare_writing(command, prepare_.writing);
     command.footer(
         "Example:\n  stoker criteo prepare --train day_{0..22}.gz --test day_23.gz "

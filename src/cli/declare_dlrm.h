@@ -87,10 +87,12 @@ class DlrmCommands {
         "Rows of each table; keys are taken modulo this")
         ->check(table_size);
     add(command, "--vocab_sizes", model.vocab_sizes, "N",
-        "Rows of the 26 tables (default: as stoker criteo prepare found, or else Criteo "
-        "Terabyte's)")
+        "Rows of the 26 tables (default: as stoker criteo prepare found, or else they "
+        "grow)")
         ->delimiter(',')
         ->check(table_size);
+    add_choice(command, "--out_of_range", model.out_of_range, {"error", "fold"},
+               "For an id past its table; fold takes it modulo the rows (default: error)");
     add(command, "--embedding_layer", train_.embedding_layer, "NAME",
         "SOK (default) shards the tables over the ranks; TF gives each rank all of them");
     add(command, "--TF_MP", train_.tf_mp, "0|1", "1 shards them under TF too")
@@ -137,6 +139,7 @@ class DlrmCommands {
         "The most that a rank's rows may take (default: what the host has left)");
     begin_group(command, "IF THE FILES ARE AMBIGUOUS");
     declare_encoding(command, run.dense, run.keys);
+    declare_same_vocabulary(command, run.same_vocabulary);
   }
 
   static void declare_source(CLI::App& command, std::string& checkpoint) {

@@ -20,6 +20,7 @@ struct ModelOptions {
   std::string embedding_optimizer = "SGD";
   std::optional<std::vector<std::int64_t>> vocab_sizes;
   std::optional<std::int64_t> max_vocab_size;
+  std::optional<std::string> out_of_range;  // default: a resumed checkpoint's, or else "error"
   std::int64_t seed = 0;
 };
 
@@ -41,6 +42,7 @@ struct RunOptions {
   std::optional<std::string> table_memory;
   std::optional<std::string> dense;
   std::optional<std::string> keys;
+  bool same_vocabulary = false;
 };
 
 struct TrainOptions {

@@ -6,7 +6,7 @@
 
 #include "dlrm/commands.h"
 #include "training/history.h"
-#include "workload/clicks.h"
+#include "workload/click_checks.h"
 
 // Click logs for one rank. All throw Error.
 namespace stoker::dlrm {
@@ -15,10 +15,6 @@ ClickData open_data(const std::vector<std::string>& patterns, const RunOptions& 
                     std::optional<std::int64_t> max_vocab_size);
 
 void require_labels(const ClickData& data, std::string_view flag);
-
-// How the data's values are to be understood. A model suits only data of the form it has learned.
-Json form_of(const ClickData& data);
-void check_form(const Json& form, std::string_view flag, const Json& learned);
 
 // Global batches of `order`, whose rank and world size it sets.
 std::unique_ptr<Loader> make_click_loader(const ClickData& data, OrderOptions order,

@@ -1,6 +1,6 @@
 #include "dlrm/model.h"
 
-#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/launcher.h"
@@ -9,7 +9,13 @@
 namespace stoker::dlrm {
 namespace {
 
-enum ColumnIndex : std::uint8_t { kLabels, kDense, kKeys };
+// From the end, since the labels may be absent.
+enum ColumnIndex : std::uint8_t { kKeys = 1, kDense, kLabels };
+
+template <typename T>
+std::span<T> column_of(const Batch& batch, ColumnIndex index) {
+  return batch.columns[batch.columns.size() - index].values.as<T>();
+}
 
 std::unique_ptr<DlrmNetwork> make_network(const ModelSpec& spec, const DeviceOptions& device,
                                           Communicator& job) {
@@ -20,8 +26,10 @@ std::unique_ptr<DlrmNetwork> make_network(const ModelSpec& spec, const DeviceOpt
 
 embedding::Options table_options(const ModelSpec& spec, embedding::Placement placement,
                                  const RunOptions& run, Communicator& job) {
-  embedding::Options options{
-      .seed = spec.seed, .placement = placement, .optimizer = spec.optimizer};
+  embedding::Options options{.seed = spec.seed,
+                             .placement = placement,
+                             .optimizer = spec.optimizer,
+                             .out_of_range = spec.out_of_range};
   together(job, [&] {
     if (run.table_memory) options.memory = parse_bytes(*run.table_memory, "--table_memory");
   });
@@ -52,12 +60,11 @@ std::vector<embedding::Strided<T>> Model::vectors_by_table() {
 
 DlrmInput Model::make_input(const Batch& batch) {
   vectors_.resize(batch.rows * (spec_.shape.tables + 1) * spec_.shape.width);
-  return {
-      .rows = batch.rows, .dense = batch.columns[kDense].values.as<float>(), .vectors = vectors_};
+  return {.rows = batch.rows, .dense = column_of<float>(batch, kDense), .vectors = vectors_};
 }
 
 embedding::Lookup Model::look_up(const Batch& batch, embedding::Mode mode) {
-  return tables_.lookup(embedding::one_hot_features(batch.columns[kKeys].values.as<std::int64_t>(),
+  return tables_.lookup(embedding::one_hot_features(column_of<std::int64_t>(batch, kKeys),
                                                     static_cast<int>(spec_.shape.tables)),
                         vectors_by_table<float>(), mode);
 }
@@ -72,7 +79,7 @@ Model::Trained Model::train(const Batch& batch, double table_rate) {
   const DlrmInput input = make_input(batch);
   const embedding::Lookup lookup = look_up(batch, embedding::Mode::kTraining);
   watch.lap();
-  network_->differentiate(input, batch.columns[kLabels].values.as<float>(),
+  network_->differentiate(input, column_of<float>(batch, kLabels),
                           1 / static_cast<float>(trained.rows));
   const std::span<float> gradients = network_->gradients();
   costs_.dense += watch.lap();
@@ -99,8 +106,9 @@ std::vector<Model::Scored> Model::score(const Batch& batch) {
   std::vector<float> logits(batch.rows);
   network_->predict(input, logits);
   std::vector<Scored> mine(batch.rows);
-  std::ranges::transform(logits, batch.columns[kLabels].values.as<float>(), mine.begin(),
-                         [](float logit, float label) { return Scored{logit, label}; });
+  const bool has_labels = batch.columns.size() == kLabels;
+  for (std::int64_t row = 0; row < batch.rows; ++row)
+    mine[row] = {logits[row], has_labels ? column_of<float>(batch, kLabels)[row] : NAN};
   return gather_arrays<Scored>(job_, mine);
 }
 
@@ -114,10 +122,10 @@ std::vector<std::string> Model::warnings() {
   std::vector<std::string> found = tables_.warnings();
   const std::vector<std::int64_t> by_rank =
       gather_arrays<std::int64_t>(job_, tables_.counters().folded_ids);
-  std::vector<std::int64_t> folded(spec_.table_rows.size());
+  std::vector<std::int64_t> folded(spec_.shape.tables);
   for (std::size_t i = 0; i < by_rank.size(); ++i) folded[i % folded.size()] += by_rank[i];
   if (const auto warning = embedding::folding_warning(tables_.specs(), folded)) {
-    found.push_back(*warning + " The flags are --max_vocab_size and --vocab_sizes.");
+    found.push_back(*warning + " The flags are --vocab_sizes and --out_of_range.");
   }
   return found;
 }

@@ -19,7 +19,7 @@ class Model {
   };
   struct Scored {
     float logit = 0;
-    float label = 0;
+    float label = 0;  // NaN if the data has none
   };
   // Of this rank's training steps. The times do not overlap.
   struct Costs {

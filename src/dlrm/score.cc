@@ -25,7 +25,7 @@ void score(const ScoreOptions& options, Communicator& job) {
     saved = std::make_unique<SavedModel>(*storage, options.checkpoint, kModelName);
     spec = ModelSpec::of(saved->state().at("settings"));
     data = open_data(options.data, options.run, spec.max_vocab_size);
-    check_form(form_of(data), "--data", saved->state().at("data"));
+    check_form(form_of(data), "--data", saved->state().at("data"), options.run.same_vocabulary);
     loader = make_click_loader(data, {.batch_size = options.global_batch_size}, options.run, job);
     if (job.rank() != 0) return;
     prepare_folder_of(*storage, options.output);

@@ -84,26 +84,33 @@ ModelSpec ModelSpec::of(const ModelOptions& options, const std::optional<Sizes>&
               "the --embedding_vec_size, since its output is multiplied with the embeddings");
   check_stack("--top_stack", spec.shape.top, 1, "since its output is the logit of a click");
 
-  const Sizes by_default = options.max_vocab_size
-                               ? Sizes(criteo::kKeys, *options.max_vocab_size)
-                               : Sizes(kTerabyteSizes.begin(), kTerabyteSizes.end());
-  spec.table_rows = options.vocab_sizes.value_or(data_sizes.value_or(by_default));
-  if (spec.table_rows.size() != criteo::kKeys) {
-    throw ConfigError(fmt::format("--vocab_sizes has {}, but there are {} key columns.",
-                                  counted(std::ssize(spec.table_rows), "size"), criteo::kKeys));
+  std::optional<Sizes> sizes = options.vocab_sizes ? options.vocab_sizes : data_sizes;
+  if (!sizes && options.max_vocab_size) sizes = Sizes(criteo::kKeys, *options.max_vocab_size);
+  if (options.out_of_range == "fold") {
+    spec.out_of_range = embedding::OutOfRange::kFold;
+    if (!sizes) sizes = Sizes(kTerabyteSizes.begin(), kTerabyteSizes.end());
   }
-  for (std::int64_t& rows : spec.table_rows)
-    rows = std::min(rows, options.max_vocab_size.value_or(rows));
+  if (!sizes) return spec;
+  if (sizes->size() != criteo::kKeys) {
+    throw ConfigError(fmt::format("--vocab_sizes has {}, but there are {} key columns.",
+                                  counted(std::ssize(*sizes), "size"), criteo::kKeys));
+  }
+  for (std::int64_t& rows : *sizes) rows = std::min(rows, options.max_vocab_size.value_or(rows));
+  spec.table_rows = std::move(sizes);
   return spec;
 }
+
+std::string out_of_range_of(const Json& settings) { return settings.value("out_of_range", "fold"); }
 
 ModelSpec ModelSpec::of(const Json& settings) {
   ModelOptions options{.embedding_vec_size = settings.at("embedding_vec_size"),
                        .bottom_stack = settings.at("bottom_stack").get<Sizes>(),
                        .top_stack = settings.at("top_stack").get<Sizes>(),
                        .embedding_optimizer = settings.at("embedding_optimizer"),
-                       .vocab_sizes = settings.at("vocab_sizes").get<Sizes>(),
+                       .out_of_range = out_of_range_of(settings),
                        .seed = parse_integer(settings.at("seed").get<std::string>()).value_or(0)};
+  if (const Json& sizes = settings.at("vocab_sizes"); !sizes.is_null())
+    options.vocab_sizes = sizes.get<Sizes>();
   if (const Json& most = settings.at("max_vocab_size"); !most.is_null())
     options.max_vocab_size = most.get<std::int64_t>();
   return of(options, std::nullopt);
@@ -115,16 +122,17 @@ Json ModelSpec::to_json() const {
           {"top_stack", shape.top},
           {"embedding_optimizer", kOptimizers.at(static_cast<std::size_t>(optimizer.kind))},
           {"max_vocab_size", max_vocab_size ? Json(*max_vocab_size) : Json()},
-          {"vocab_sizes", table_rows},
+          {"vocab_sizes", table_rows ? Json(*table_rows) : Json()},
+          {"out_of_range", out_of_range == embedding::OutOfRange::kFold ? "fold" : "error"},
           {"seed", std::to_string(seed)}};
 }
 
 std::vector<embedding::TableSpec> ModelSpec::tables() const {
   std::vector<embedding::TableSpec> specs;
-  for (const std::int64_t rows : table_rows) {
-    specs.push_back({.name = fmt::format("C{}", specs.size() + 1),
-                     .rows = rows,
-                     .width = static_cast<int>(shape.width)});
+  for (int table = 0; table < criteo::kKeys; ++table) {
+    specs.push_back(
+        {.name = fmt::format("C{}", table + 1), .width = static_cast<int>(shape.width)});
+    if (table_rows) specs.back().rows = (*table_rows)[table];
   }
   return specs;
 }

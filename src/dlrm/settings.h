@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "dlrm/commands.h"
@@ -23,10 +24,14 @@ struct ModelSpec {
   [[nodiscard]] std::vector<embedding::TableSpec> tables() const;
 
   DlrmShape shape;
-  std::vector<std::int64_t> table_rows;
+  std::optional<std::vector<std::int64_t>> table_rows;  // without, the tables grow
+  embedding::OutOfRange out_of_range = embedding::OutOfRange::kRefuse;
   std::optional<std::int64_t> max_vocab_size;
   embedding::Optimizer optimizer;
   std::int64_t seed = 0;
 };
+
+// The --out_of_range of saved `settings`. The first release had no such flag, and always folded.
+std::string out_of_range_of(const Json& settings);
 
 }  // namespace stoker::dlrm

@@ -16,7 +16,7 @@ namespace {
 // One rank's files, checked.
 struct Inputs {
   std::shared_ptr<const FileSystem> storage;
-  ModelSpec spec;
+  std::optional<std::vector<std::int64_t>> vocabulary_sizes;  // of the training data
   embedding::Placement placement = embedding::Placement::kSharded;
   std::string form;  // JSON, of the training data
   std::vector<std::string> train_files;
@@ -38,7 +38,7 @@ Inputs open_inputs(TrainOptions options, Communicator& job, const Hosts& hosts) 
   Inputs inputs;
   together(job, [&] {
     inputs.placement = placement_of(options);
-    inputs.spec = ModelSpec::of(options.model, std::nullopt);  // before the files take their time
+    ModelSpec::of(options.model, std::nullopt);  // before the files take their time
     inputs.storage = open_storage(parse_storage_options(options.run.resources.storage));
     if (job.rank() == 0) inputs.storage->prepare_folder(options.out);
     if (!options.synthetic_rows) return;
@@ -58,9 +58,9 @@ Inputs open_inputs(TrainOptions options, Communicator& job, const Hosts& hosts) 
         (options.test_file_pattern.empty() || options.validation_interval == 0))
       throw ConfigError("--target_auc needs a --test_file_pattern and a --validation_interval.");
     const ClickData train =
-        open_data(options.train_file_pattern, options.run, inputs.spec.max_vocab_size);
+        open_data(options.train_file_pattern, options.run, options.model.max_vocab_size);
     require_labels(train, "--train_file_pattern");
-    inputs.spec = ModelSpec::of(options.model, train.vocabulary_sizes);
+    if (train.preparation) inputs.vocabulary_sizes = train.preparation->vocabulary_sizes;
     inputs.train_files = options.train_file_pattern;
     inputs.form = form_of(train).dump();
     inputs.train = make_click_loader(train,
@@ -70,9 +70,9 @@ Inputs open_inputs(TrainOptions options, Communicator& job, const Hosts& hosts) 
                                      options.run, job);
     if (options.test_file_pattern.empty()) return;
     const ClickData test =
-        open_data(options.test_file_pattern, options.run, inputs.spec.max_vocab_size);
+        open_data(options.test_file_pattern, options.run, options.model.max_vocab_size);
     require_labels(test, "--test_file_pattern");
-    check_form(form_of(test), "--test_file_pattern", form_of(train));
+    check_test_set(test, "--test_file_pattern", train, options.run.same_vocabulary);
     inputs.test =
         make_click_loader(test, {.batch_size = options.global_batch_size}, options.run, job);
   };
@@ -82,6 +82,13 @@ Inputs open_inputs(TrainOptions options, Communicator& job, const Hosts& hosts) 
     });
   }
   return inputs;
+}
+
+ModelSpec spec_of(ModelOptions options, const Inputs& inputs,
+                  const std::optional<SavedModel>& resumed) {
+  if (resumed && !options.out_of_range)
+    options.out_of_range = out_of_range_of(resumed->state().at("settings"));
+  return ModelSpec::of(options, inputs.vocabulary_sizes);
 }
 
 // Scores the test set, whole or a batch at a time. Collective.
@@ -135,7 +142,8 @@ class Training final : public Step {
         inputs_(open_inputs(options, job, hosts_)),
         checkpoints_(*inputs_.storage, options.checkpoints, kModelName, job, hosts_),
         last_step_(last_step_of(options, *inputs_.train)),
-        model_(inputs_.spec, inputs_.placement, *inputs_.train, options.run, job, hosts_),
+        model_(spec_of(options.model, inputs_, checkpoints_.resumed()), inputs_.placement,
+               *inputs_.train, options.run, job, hosts_),
         history_(job, last_step_) {
     check_unanimous(job, fmt::format("{} {} {} {} {}", settings().dump(), inputs_.train->save(),
                                      inputs_.test ? inputs_.test->save() : "", last_step_,
@@ -192,7 +200,7 @@ class Training final : public Step {
     subject.reopen = [&](const diagnosis::Tuning& tuning) {
       RunOptions run = options_.run;
       run.resources.storage.push_back("cache_dir=" + tuning.cache_dir.value_or(""));
-      const ClickData data = open_data(inputs_.train_files, run, inputs_.spec.max_vocab_size);
+      const ClickData data = open_data(inputs_.train_files, run, options_.model.max_vocab_size);
       return diagnosis::Reopened{.loader = make_loader(data, inputs_.train->options())};
     };
     history_.diagnose(subject, options, *inputs_.storage, options_.out, job_);
@@ -206,7 +214,7 @@ class Training final : public Step {
   }
 
   [[nodiscard]] Json settings() const {
-    Json all = inputs_.spec.to_json();
+    Json all = model_.spec().to_json();
     all.update({{"global_batch_size", options_.global_batch_size}, {"shuffle", options_.shuffle}});
     return all;
   }
@@ -215,9 +223,12 @@ class Training final : public Step {
     const std::optional<SavedModel>& saved = checkpoints_.resumed();
     if (!saved) return {};
     const CheckpointFigures figures = checkpoints_.time_load([&] {
-      saved->check_settings(settings());
+      check_form(Json::parse(inputs_.form), "--train_file_pattern", saved->state().at("data"),
+                 options_.run.same_vocabulary);
+      Json repeated = settings();
+      repeated.erase("out_of_range");  // it changes no row that the tables have
+      saved->check_settings(repeated);
       const Bytes dense = saved->restore(model_.network(), *inputs_.train, history_);
-      check_form(Json::parse(inputs_.form), "--train_file_pattern", saved->state().at("data"));
       return dense + restore_tables(*saved, model_.tables());
     });
     history_.say(fmt::format("Resuming after step {}, from {}", history_.steps(), saved->folder()));

@@ -88,7 +88,8 @@ std::int64_t read_keys(const TableSpec& spec, OutOfRange out_of_range, const Fea
     if (out_of_range == OutOfRange::kRefuse) {
       throw DataError(fmt::format(
           "table \"{}\" has the ids 0 to {}, but key {} of the batch is {}. Declare more rows, or "
-          "let such ids be folded into the table.",
+          "let such ids be folded into the table: in stoker dlrm with --vocab_sizes or "
+          "--out_of_range fold, and in Python with rows= or out_of_range=\"fold\".",
           spec.name, rows - 1, &key - keys.data(), key));
     }
     key %= rows;

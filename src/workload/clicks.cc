@@ -1,5 +1,7 @@
 #include "workload/clicks.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/error.h"
@@ -12,27 +14,39 @@
 #include "transforms/fold.h"
 #include "transforms/logarithm.h"
 #include "transforms/select.h"
-#include "transforms/zeros.h"
+#include "workload/click_digests.h"
 
 namespace stoker {
 namespace {
 
 using criteo::Encoding;
+using criteo::Preparation;
 
-constexpr int kDensePlace = 1;
-constexpr int kKeysPlace = 2;
+// What opening the files has found, beside what it leaves in the ClickData: batches of the label,
+// if any, "dense" and "keys" as stored.
+struct Opened {
+  void add_file(const FileInfo& file, std::int64_t count) {
+    if (count == 0) return;
+    files.push_back(file);
+    rows.push_back(count);
+  }
 
-// Both of these leave `data` with batches of the label, if any, "dense" and "keys" as stored, and
-// return the settled Encoding.
+  Encoding encoding;
+  std::vector<FileInfo> files;  // that have rows
+  std::vector<std::int64_t> rows;
+};
 
-Encoding open_records(FoundData found, const ReadSettings& settings, const Poll& poll,
-                      ClickData& data) {
+Opened open_records(FoundData found, const ReadSettings& settings, const Poll& poll,
+                    ClickData& data) {
   const auto manifest =
       survey_files(data.file_system, std::move(found),
                    {.settings = settings, .cache = CacheFolder::standard()}, poll);
   data.source = open_source(manifest, {}, data.warnings);
   data.has_labels = data.source->schema().front().name == criteo::kLabelColumn;
-  return manifest->settings.criteo;
+  Opened opened{.encoding = manifest->settings.criteo};
+  for (const auto& [file, layout] : manifest->entries)
+    opened.add_file(file, layout.arrays.front().rows);
+  return opened;
 }
 
 Batch first_rows(const OpenedData& data, const Poll& poll) {
@@ -42,8 +56,8 @@ Batch first_rows(const OpenedData& data, const Poll& poll) {
   return loader->start(1).next(poll).value_or(Batch{});
 }
 
-Encoding open_parquet(FoundData found, const ReadSettings& settings, const Poll& poll,
-                      ClickData& data) {
+Opened open_parquet(FoundData found, const ReadSettings& settings, bool takes_logarithms,
+                    const Poll& poll, ClickData& data) {
   const std::string place = quoted_list(found.found.patterns);
   const auto manifest = parquet_format::build_manifest(
       data.file_system, std::move(found.found),
@@ -57,23 +71,62 @@ Encoding open_parquet(FoundData found, const ReadSettings& settings, const Poll&
   const criteo::FileEvidence sample{.path = manifest->entries.front().file.path,
                                     .evidence = columns.examine(first_rows(data, poll))};
   const Encoding encoding = settle(settings.criteo, {&sample, 1}, data.warnings);
-  if (columns.adopt(encoding)) {
+  if (!takes_logarithms && columns.adopt(encoding)) {
     std::vector<std::string> repeated_warnings;
     data.source = parquet_format::open_source(manifest, columns.selection(), repeated_warnings);
   }
-  data.transforms.push_back(columns.make_join(encoding.is_hex == true, place));
-  return encoding;
+  data.transforms.push_back(columns.make_join(encoding, place));
+  Opened opened{.encoding = encoding};
+  for (const auto& [file, footer] : manifest->entries) opened.add_file(file, footer.rows());
+  return opened;
+}
+
+// A record of the first release knows its files by path and size. Later ones know them by their
+// rows, wherever they are.
+Preparation* find_owner(std::span<Preparation> preparations, const FileInfo& file,
+                        const std::string& digest) {
+  Preparation* owner = nullptr;
+  for (Preparation& one : preparations) {
+    const bool has_rows = one.digests.contains(digest);
+    if ((has_rows || one.digests.empty()) && one.lists(file)) return &one;
+    if (has_rows && (owner == nullptr || one.folder == parent_of(file.path))) owner = &one;
+  }
+  return owner;
+}
+
+// Sets the preparation of `data`, which has its digests, one for each of `files`.
+void find_vocabulary(std::span<Preparation> preparations, std::span<const FileInfo> files,
+                     bool same_vocabulary, ClickData& data) {
+  Preparation* first = nullptr;
+  std::string known;
+  std::string unknown;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    Preparation* const owner = find_owner(preparations, files[i], data.digests[i].value);
+    if (owner == nullptr) {
+      unknown = files[i].path;
+    } else if (first == nullptr) {
+      first = owner;
+      known = files[i].path;
+    } else if (owner != first) {
+      first->find_vocabulary_crc(*data.file_system);
+      owner->find_vocabulary_crc(*data.file_system);
+      if (!owner->agrees_with(*first)) criteo::refuse_other_vocabulary(known, files[i].path);
+    }
+  }
+  if (first == nullptr) return;
+  if (!unknown.empty() && !same_vocabulary) criteo::refuse_unknown_vocabulary(known, unknown);
+  data.preparation = std::move(*first);
 }
 
 void add_transforms(const ClickSpec& spec, ClickData& data) {
   Transforms& transforms = data.transforms;
-  if (!data.has_labels) transforms.push_back(make_zeros(criteo::kLabelColumn));
+  const int dense_place = data.has_labels ? 1 : 0;
   if (spec.takes_logarithms) {
     std::vector<bool> is_count;
     for (int i = 0; i < criteo::kDense; ++i) is_count.push_back(data.integer_columns[i]);
-    transforms.push_back(make_logarithm(kDensePlace, is_count));
+    transforms.push_back(make_logarithm(dense_place, is_count));
   }
-  if (spec.max_vocab_size) transforms.push_back(make_fold(kKeysPlace, *spec.max_vocab_size));
+  if (spec.max_vocab_size) transforms.push_back(make_fold(dense_place + 1, *spec.max_vocab_size));
 
   const ColumnSelection& selection = spec.dataset.selection;
   if (!selection.columns && !selection.narrow_to_32_bits) return;
@@ -96,38 +149,30 @@ ClickData open_clicks(const ClickSpec& spec, const Poll& poll) {
                                   dataset.file_order, check_stop);
     ReadSettings settings = dataset.settings;
     data.files = found.found.files;
-    if (auto prepared = criteo::Preparation::of(*data.file_system, data.files)) {
-      data.vocabulary_sizes = std::move(prepared->vocabulary_sizes);
+    std::vector<Preparation> preparations = Preparation::near(*data.file_system, data.files);
+    const auto prepared = std::ranges::find_if(preparations, [&](const Preparation& one) {
+      return std::ranges::all_of(data.files, [&](const FileInfo& file) { return one.lists(file); });
+    });
+    if (prepared != preparations.end()) {
       Encoding& encoding = settings.criteo;
       encoding.is_hex = encoding.is_hex.value_or(false);
       encoding.integers = encoding.integers.value_or(
           prepared->has_integer_dense ? ~criteo::DenseColumns() : criteo::DenseColumns());
     }
-    const auto open = found.format->has_records() ? open_records : open_parquet;
-    const Encoding encoding = open(std::move(found), settings, check_stop, data);
-    data.has_hashed_keys = encoding.is_hex == true;
-    data.integer_columns = encoding.integers.value_or(criteo::DenseColumns());
+    const Opened opened =
+        found.format->has_records()
+            ? open_records(std::move(found), settings, check_stop, data)
+            : open_parquet(std::move(found), settings, spec.takes_logarithms, check_stop, data);
+    data.has_hashed_keys = opened.encoding.is_hex == true;
+    data.integer_columns = opened.encoding.integers.value_or(criteo::DenseColumns());
+    if (!spec.takes_digests && (preparations.empty() || data.has_hashed_keys)) return;
+    const std::vector<std::string> digests = read_click_digests(data, opened.rows, check_stop);
+    for (std::size_t i = 0; i < digests.size(); ++i)
+      data.digests.emplace_back(opened.files[i].path, digests[i]);
+    find_vocabulary(preparations, opened.files, spec.same_vocabulary, data);
   });
   add_transforms(spec, data);
   return data;
-}
-
-void check_alike(const ClickData& train, const ClickData& test) {
-  const auto refuse = [&](std::string_view one, std::string_view other, std::string_view flag) {
-    throw DataError(fmt::format("{} has {}, but {} has {}. Prepare them together, or give {}.",
-                                train.files.front().path, one, test.files.front().path, other,
-                                flag));
-  };
-  const auto keys_of = [](const ClickData& data) {
-    return data.has_hashed_keys ? "hexadecimal keys" : "decimal keys";
-  };
-  const auto dense_of = [](const ClickData& data) {
-    return counted(static_cast<std::int64_t>(data.integer_columns.count()), "integer dense column");
-  };
-  if (train.has_hashed_keys != test.has_hashed_keys)
-    refuse(keys_of(train), keys_of(test), "--keys");
-  if (train.integer_columns != test.integer_columns)
-    refuse(dense_of(train), dense_of(test), "--dense");
 }
 
 }  // namespace stoker

@@ -116,7 +116,7 @@ TEST(Clicks, ReadersSkipToAnyRow) {
   }
 }
 
-TEST(Clicks, PreparedFilesKnowTheirVocabulariesUntilTheyChange) {
+TEST(Clicks, PreparedFilesKnowTheirVocabulariesUnderAnyName) {
   for (const auto kind :
        {OutputForm::Kind::kText, OutputForm::Kind::kBinary, OutputForm::Kind::kParquet}) {
     const TemporaryFolder folder;
@@ -133,11 +133,11 @@ TEST(Clicks, PreparedFilesKnowTheirVocabulariesUntilTheyChange) {
     const std::vector<std::int64_t> keys = values_of<std::int64_t>(all_rows(data), 2);
     for (std::size_t i = 0; i < keys.size(); ++i)
       sizes[i % kKeys] = std::max(sizes[i % kKeys], keys[i] + 1);
-    EXPECT_EQ(data.vocabulary_sizes, sizes);
+    EXPECT_EQ(data.preparation.value_or(criteo::Preparation{}).vocabulary_sizes, sizes);
 
     const std::filesystem::path first = data.files.front().path;
     std::filesystem::copy(first, first.parent_path() / ("other" + first.extension().native()));
-    EXPECT_EQ(open_clicks(spec).vocabulary_sizes, std::nullopt);
+    EXPECT_TRUE(open_clicks(spec).preparation.has_value());
   }
 }
 

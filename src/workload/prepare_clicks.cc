@@ -12,7 +12,9 @@
 #include "storage/folders.h"
 #include "storage/leftover.h"
 #include "storage/path.h"
-#include "workload/clicks.h"
+#include "streams/crc.h"
+#include "workload/click_checks.h"
+#include "workload/click_digests.h"
 
 namespace stoker {
 namespace {
@@ -31,6 +33,36 @@ std::string extension_of(const OutputForm& form) {
   return form.kind == OutputForm::Kind::kBinary ? ".bin" : ".parquet";
 }
 
+// The digests of files that share `rows` as Shards deals them out.
+class ShardDigests {
+ public:
+  ShardDigests(std::int64_t rows, std::int64_t files, bool has_integers)
+      : rows_(rows), files_(files), has_integers_(has_integers) {}
+
+  void add(std::span<const Record> records, std::set<std::string>& digests) {
+    for (const Record& record : records) {
+      if (rows_left_ == 0) {
+        rows_left_ = (rows_ / files_) + (next_file_++ < rows_ % files_ ? 1 : 0);
+        digest_ = ClickDigest(rows_left_);
+      }
+      if (digest_.wants_rows()) {
+        std::array<std::int64_t, kKeys> keys{};
+        std::ranges::copy(record.keys, keys.begin());
+        digest_.add_row(record.dense, has_integers_, keys);
+      }
+      if (--rows_left_ == 0) digests.insert(digest_.text());
+    }
+  }
+
+ private:
+  std::int64_t rows_;
+  std::int64_t files_;
+  bool has_integers_;
+  std::int64_t next_file_ = 0;
+  std::int64_t rows_left_ = 0;  // of the current file
+  ClickDigest digest_{0};
+};
+
 class Preparer {
  public:
   explicit Preparer(const ClickPreparation& options)
@@ -47,15 +79,16 @@ class Preparer {
     const std::vector<std::string> stale = find_stale_files(earlier.value_or(Preparation{}));
     file_system_->prepare_folder(folder_);
     for (const Input& input : inputs_) count_keys(input);
-    const auto vocabulary_file = number_keys();
-
     Preparation record{.max_vocab_size = options_.max_vocab_size,
-                       .vocabulary_sizes = result_.vocabulary_sizes,
                        .has_integer_dense = options_.form.has_integers};
+    const auto vocabulary_file = number_keys(record);
+    result_.vocabulary_sizes = record.vocabulary_sizes;
+
     // An earlier preparation stays whole until this one is, and files of both are never seen
     // together: their ids differ.
     criteo::Shards::StagedFiles held_back;
     for (const Input& input : inputs_) write_split(input, record, earlier ? &held_back : nullptr);
+    copy_record(record, held_back);
     const Uninterrupted replacing;
     file_system_->remove(join_path(folder_, Preparation::kName));
     for (const std::string& path : stale) file_system_->remove(path);
@@ -82,9 +115,12 @@ class Preparer {
     Input& input =
         inputs_.emplace_back(&split, open_clicks({.dataset = split.input,
                                                   .max_vocab_size = options_.max_vocab_size,
-                                                  .takes_logarithms = !form.has_integers}));
+                                                  .takes_logarithms = !form.has_integers,
+                                                  .same_vocabulary = options_.same_vocabulary,
+                                                  .takes_digests = true}));
     const ClickData& data = input.data;
-    check_alike(inputs_.front().data, data);
+    if (inputs_.size() > 1)
+      check_test_set(data, "--" + split.name, inputs_.front().data, options_.same_vocabulary);
     const std::string& path = data.files.front().path;
     if (form.has_integers && !data.integer_columns.all()) {
       throw ConfigError(
@@ -94,8 +130,11 @@ class Preparer {
     }
     std::ranges::copy(data.warnings, std::back_inserter(result_.warnings));
     const bool is_binary = form.kind == OutputForm::Kind::kBinary;
-    if (is_binary && !data.has_labels)
-      result_.warnings.push_back(path + " has no labels, so its records get the label 0.");
+    if (is_binary && !data.has_labels) {
+      throw ConfigError(fmt::format(
+          "{} has no labels, but every binary record has one. Give another --output_format.",
+          path));
+    }
 
     const std::string extension = extension_of(form);
     const bool is_alone = is_binary && split.files == 1;
@@ -177,7 +216,7 @@ class Preparer {
   }
 
   // Returns the file of the keys by id, ready to be published.
-  std::unique_ptr<StagedFile> number_keys() {
+  std::unique_ptr<StagedFile> number_keys(Preparation& record) {
     auto file = file_system_->create(join_path(folder_, Preparation::kVocabularyName), {});
     for (int first = 0; first < kKeys; first += options_.threads) {
       std::vector<std::vector<std::uint32_t>> columns(std::min(options_.threads, kKeys - first));
@@ -185,7 +224,9 @@ class Preparer {
                    [&](std::int64_t i) { columns[i] = vocabularies_[first + i].number(); });
       for (const std::vector<std::uint32_t>& keys : columns) {
         file->write(std::as_bytes(std::span(keys)));
-        result_.vocabulary_sizes.push_back(std::ssize(keys));
+        record.vocabulary_sizes.push_back(std::ssize(keys));
+        record.vocabulary_crc =
+            crc32c(std::as_bytes(std::span(keys)), record.vocabulary_crc.value_or(0));
       }
     }
     file->finish();
@@ -197,12 +238,15 @@ class Preparer {
   // stored.
   void fill_records(const Batch& batch, Range rows, std::span<Record> records) const {
     const bool has_integers = options_.form.has_integers;
-    const auto labels = batch.columns[0].values.as<float>();
-    const auto dense = batch.columns[1].values.as<std::int32_t>();
+    const bool has_labels = batch.columns.size() == 3;
+    const auto labels = batch.columns.front().values.as<float>();
+    const auto dense = batch.columns[has_labels ? 1 : 0].values.as<std::int32_t>();
     for (std::int64_t row = rows.first; row < rows.end(); ++row) {
       Record& record = records[row];
-      record.label = has_integers ? static_cast<std::uint32_t>(labels[row])
-                                  : std::bit_cast<std::uint32_t>(labels[row]);
+      if (has_labels) {
+        record.label = has_integers ? static_cast<std::uint32_t>(labels[row])
+                                    : std::bit_cast<std::uint32_t>(labels[row]);
+      }
       for (int i = 0; i < kDense; ++i) {
         const std::int32_t bits = dense[(row * kDense) + i];
         record.dense[i] = has_integers ? std::max(bits, 0) : bits;
@@ -220,6 +264,7 @@ class Preparer {
     form.has_labels = input.data.has_labels;
     const std::int64_t rows = input.data.source->rows();
     criteo::Shards shards(*file_system_, std::move(paths), rows, form, options_.threads, held_back);
+    ShardDigests digests(rows, std::ssize(input.names), form.has_integers);
     std::vector<Record> records;
     read(input, "writing", 1, [&](const Batch& batch) {
       parallel_for(kKeys, options_.threads, [&](std::int64_t column) {
@@ -228,6 +273,7 @@ class Preparer {
       records.resize(batch.rows);
       each_run(batch.rows, [&](Range some) { fill_records(batch, some, records); });
       shards.write(records);
+      digests.add(records, record.digests);
     });
     PreparedClicks::Split& done =
         result_.splits.emplace_back(join_path(options_.folder, input.pattern), rows);
@@ -235,6 +281,22 @@ class Preparer {
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       record.files[input.names[i]] = sizes[i];
       done.bytes += sizes[i];
+    }
+  }
+
+  // A split's folder is often copied alone, and then still tells whose ids it has.
+  void copy_record(Preparation& record, criteo::Shards::StagedFiles& staged) const {
+    Preparation copy = record;
+    copy.files.clear();
+    const std::string text = copy.to_json();
+    for (const Input& input : inputs_) {
+      if (input.pattern == input.names.front()) continue;  // it has no folder
+      const std::string name = join_path(input.split->name, Preparation::kCopyName);
+      StagedFile& file = *staged.emplace_back(file_system_->create(join_path(folder_, name), {}));
+      file.write(text);
+      file.finish();
+      file.sync();
+      record.files[name] = std::ssize(text);
     }
   }
 

@@ -23,6 +23,7 @@ struct ClickPreparation {
   std::string folder;
   criteo::OutputForm form;  // `has_labels` follows each input
   std::int32_t max_vocab_size = 1;
+  bool same_vocabulary = false;  // of the inputs; see ClickSpec
   Bytes vocabulary_memory = kMostBytes;
   int threads = 1;
   // May be empty.

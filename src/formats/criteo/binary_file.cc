@@ -8,6 +8,8 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/criteo/columns.h"
+#include "formats/criteo/fields.h"
+#include "formats/criteo/notes.h"
 #include "formats/criteo/record.h"
 #include "formats/criteo/row_block.h"
 
@@ -20,34 +22,45 @@ constexpr std::int64_t kSampledRecords = 256;
 void examine(const Record& record, Evidence& evidence) {
   for (int i = 0; i < kDense; ++i) {
     // The integers that look like these floats lie beyond 700 million.
-    const float size = std::abs(std::bit_cast<float>(record.dense[i]));
-    if (size == 0) continue;
-    ++(size >= 0x1p-40F && size <= 0x1p40F ? evidence.dense[i].fractions
-                                           : evidence.dense[i].integers);
+    const auto value = std::bit_cast<float>(record.dense[i]);
+    if (value == 0) continue;
+    if (std::abs(value) >= 0x1p-40F && std::abs(value) <= 0x1p40F) {
+      ++evidence.float_bits;
+      evidence.add_dense(i, value);
+    } else {
+      ++evidence.integer_bits;
+    }
   }
-  if (record.label == Record::kFloatOne) ++evidence.dense.front().fractions;
+  if (record.label == Record::kFloatOne) ++evidence.float_bits;
 }
+
+bool outnumbers(std::int64_t many, std::int64_t few) { return many > 0 && many >= 4 * few; }
 
 // Nothing if all values are 0, which either variant reads alike.
 std::optional<bool> is_integer_variant(const FileEvidence& file) {
-  std::int64_t integers = 0;
-  std::int64_t floats = 0;
-  for (const Evidence::Dense& column : file.evidence.dense) {
-    integers += column.integers;
-    floats += column.fractions;
-  }
+  const std::int64_t integers = file.evidence.integer_bits;
+  const std::int64_t floats = file.evidence.float_bits;
   if (integers + floats == 0) return std::nullopt;
-  if (4 * std::min(integers, floats) <= std::max(integers, floats)) return integers > floats;
+  if (outnumbers(integers, floats) || outnumbers(floats, integers)) return integers > floats;
   throw ConfigError(fmt::format(
       "{}: {} of its dense values look like integers, and {} like floats. If it is HugeCTR's, say "
       "which they are: --dense float, or {}.",
       file.path, format_count(integers), format_count(floats), setting_text("dense", "integer")));
 }
 
+bool has_floats(const RecordFile& file) {
+  const Evidence evidence = Notes::of(*file.layout).evidence;
+  return !file.settings.criteo.has_only_integers() ||
+         outnumbers(evidence.float_bits, evidence.integer_bits);
+}
+
 class BinaryReader final : public RecordReader {
  public:
   explicit BinaryReader(const RecordFile& file)  // NOLINT(*-member-init): the block is scratch
-      : file_(file), readable_(file.open()), stream_(file.stream(*readable_)) {}
+      : file_(file),
+        readable_(file.open()),
+        stream_(file.stream(*readable_)),
+        has_floats_(has_floats(file)) {}
 
   void read(Range rows, std::span<SampleSink* const> sinks) override {
     stream_.skip((rows.first * kRecordBytes) - stream_.position());
@@ -55,8 +68,8 @@ class BinaryReader final : public RecordReader {
       const std::int64_t count = std::min(RowBlock::kRows, rows.end() - row);
       const ByteView bytes = stream_.take(count * kRecordBytes, (rows.end() - row) * kRecordBytes);
       for (std::int64_t i = 0; i < count; ++i) {
-        const auto record = load_value<Record>(bytes, i * kRecordBytes);
-        check(record, row + i);
+        auto record = load_value<Record>(bytes, i * kRecordBytes);
+        convert(record, row + i);
         block_.labels[i] = static_cast<float>(record.integer_label());
         std::ranges::copy(record.dense, &block_.dense[i * kDense]);
         std::ranges::copy(record.keys, &block_.keys[i * kKeys]);
@@ -66,22 +79,30 @@ class BinaryReader final : public RecordReader {
   }
 
  private:
-  void check(const Record& record, std::int64_t row) const {
+  // Counts that are stored as floats become integers, if all columns hold counts.
+  void convert(Record& record, std::int64_t row) const {
     const auto refuse = [&](int value, std::string_view finding) {
       throw_damaged(
           fmt::format("{}, record {} at byte {}", file_.info.path, row, row * kRecordBytes),
           fmt::format("{} is {}", name_of_value(value), finding));
     };
     if (record.integer_label() > 1) refuse(0, fmt::format("{}, not 0 or 1", record.label));
-    if (file_.settings.criteo.has_only_integers()) return;
+    if (!has_floats_) return;
+    const DenseColumns is_count = file_.settings.criteo.integers.value_or(DenseColumns());
     for (int i = 0; i < kDense; ++i) {
-      if (std::isinf(std::bit_cast<float>(record.dense[i]))) refuse(kFirstDense + i, "infinite");
+      const auto value = std::bit_cast<float>(record.dense[i]);
+      if (std::isinf(value)) refuse(kFirstDense + i, "infinite");
+      if (!is_count[i]) continue;
+      const std::optional<std::int32_t> count = to_count(value);
+      if (!count) refuse_count(fmt::format("{}, record {}", file_.info.path, row), i, value);
+      if (is_count.all()) record.dense[i] = *count;
     }
   }
 
   const RecordFile& file_;
   std::shared_ptr<const ReadableFile> readable_;
   ByteStream stream_;
+  bool has_floats_;
   RowBlock block_;
 };
 
@@ -101,8 +122,8 @@ Evidence examine_records(const ReadableFile& file, std::int64_t records) {
   Evidence evidence;
   std::vector<Record> sample;
   const auto examine_every = [&](std::int64_t step, bool ends_when_told) {
-    for (std::int64_t row = 0; row < records && !(ends_when_told && evidence.tells_dense());
-         row += step) {
+    for (std::int64_t row = 0; row < records; row += step) {
+      if (ends_when_told && evidence.integer_bits + evidence.float_bits > 0) return;
       sample.resize(std::min(kSampledRecords, records - row));
       file.read_at(row * kRecordBytes, std::as_writable_bytes(std::span(sample)));
       for (const Record& record : sample) examine(record, evidence);

@@ -45,13 +45,11 @@ void reconcile(RecordManifest& manifest) {
   }
   if (files.empty()) return;
   Encoding& encoding = manifest.settings.criteo;
-  if (first.is_binary == 0) {
-    encoding = settle(encoding, files, manifest.warnings);
-  } else {
+  if (first.is_binary != 0) {
     encoding.is_hex = false;
-    if (!encoding.integers)
-      encoding.integers = has_integer_records(files) ? ~DenseColumns() : DenseColumns();
+    if (!encoding.integers && has_integer_records(files)) encoding.integers = ~DenseColumns();
   }
+  encoding = settle(encoding, files, manifest.warnings);
   for (Entry& entry : manifest.entries) {
     std::ranges::find(entry.layout.arrays, kDenseColumn, &StoredArray::name)->dtype =
         encoding.has_only_integers() ? DType::kInt32 : DType::kFloat32;

@@ -1,17 +1,32 @@
 #include "formats/criteo/encoding.h"
 
+#include <ranges>
+
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace stoker::criteo {
 namespace {
 
-bool is_first(std::string_view name, std::string_view value, std::string_view first,
-              std::string_view second) {
-  if (value == first || value == second) return value == first;
-  throw ConfigError(
-      fmt::format(R"({} is "{}", but must be "{}" or "{}".)", name, value, first, second));
+DenseColumns parse_dense(std::string_view text) {
+  if (text == "integer") return ~DenseColumns();
+  DenseColumns counts;
+  if (text == "float") return counts;
+  for (const auto word : std::views::split(text, ',')) {
+    const std::int64_t column = parse_integer(trim({word.begin(), word.end()})).value_or(0);
+    if (column < 1 || column > kDense) {
+      counts.reset();
+      break;
+    }
+    counts.set(column - 1);
+  }
+  if (counts.any()) return counts;
+  throw ConfigError(fmt::format(
+      R"(dense is "{}", but must be "integer", "float", or the columns from 1 to {} that hold )"
+      R"(counts, such as "2,3,5".)",
+      text, kDense));
 }
 
 }  // namespace
@@ -19,11 +34,10 @@ bool is_first(std::string_view name, std::string_view value, std::string_view fi
 Encoding parse_encoding(const std::optional<std::string>& dense,
                         const std::optional<std::string>& keys) {
   Encoding encoding;
-  if (dense) {
-    encoding.integers =
-        is_first("dense", *dense, "integer", "float") ? ~DenseColumns() : DenseColumns();
-  }
-  if (keys) encoding.is_hex = is_first("keys", *keys, "hex", "decimal");
+  if (dense) encoding.integers = parse_dense(*dense);
+  if (keys && keys != "hex" && keys != "decimal")
+    throw ConfigError(fmt::format(R"(keys is "{}", but must be "hex" or "decimal".)", *keys));
+  if (keys) encoding.is_hex = keys == "hex";
   return encoding;
 }
 

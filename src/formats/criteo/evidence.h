@@ -15,15 +15,12 @@ namespace stoker::criteo {
 // value to the Encoding, so what a sample has missed is an error, and never a misreading.
 struct Evidence {
   struct Dense {
-    std::int64_t integers = 0;  // beyond 1: a float column may well have "0" and "1"
-    std::int64_t whole_floats = 0;
-    std::int64_t large_whole_floats = 0;  // those beyond 1
+    std::int64_t counts = 0;  // whole numbers beyond 1: a float column may well have 0 and 1
     std::int64_t fractions = 0;
-    std::int64_t denormals = 0;  // among the fractions
   };
 
   // Each takes a valid value.
-  void add_dense(int column, float value, bool is_written_as_float);
+  void add_dense(int column, float value);
   void add_key(std::string_view field);
 
   Evidence& operator+=(const Evidence& other);
@@ -39,6 +36,9 @@ struct Evidence {
   std::int64_t unpadded_keys = 0;           // these and the rest have no letters
   std::int64_t padded_keys = 0;
   std::int64_t zero_led_keys = 0;  // among the padded
+  // Of binary records: the values whose bits are plausible as the one or as the other.
+  std::int64_t integer_bits = 0;
+  std::int64_t float_bits = 0;
 };
 
 struct FileEvidence {
@@ -46,7 +46,10 @@ struct FileEvidence {
   Evidence evidence;
 };
 
-// Fills in what `stated` leaves open, from at least one file of text or Parquet. Throws ConfigError
+// Throws DataError for a `value` of dense `column`, from 0, whose other values are counts.
+[[noreturn]] void refuse_count(std::string_view place, int column, float value);
+
+// Fills in what `stated` leaves open, from at least one file. Throws ConfigError
 // if they allow both readings, and DataError if they contradict each other.
 Encoding settle(Encoding stated, std::span<const FileEvidence> files,
                 std::vector<std::string>& warnings);

@@ -1,7 +1,10 @@
 #include "formats/criteo/fields.h"
 
+#include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <limits>
 #include <ranges>
 
 #include "core/text.h"
@@ -23,6 +26,18 @@ std::string_view without_zero_fraction(std::string_view text) {
   const std::size_t last = text.find_last_not_of('0');
   const bool has_one = last != std::string_view::npos && last > 0 && text[last] == '.';
   return has_one ? text.substr(0, last) : text;
+}
+
+// np.savetxt's "1.200000000000000000e+01" is exact, and a spreadsheet's "1.23457E+11" is not.
+std::optional<std::int64_t> to_decimal_key(std::string_view field) {
+  if (const auto key = to_number<std::int64_t>(without_zero_fraction(field))) return key;
+  const std::optional<double> number = to_number<double>(field);
+  if (!number || field.find('.') == std::string_view::npos || *number != std::trunc(*number))
+    return std::nullopt;
+  const auto digits = std::ranges::count_if(field.substr(0, field.find_first_of("eE")),
+                                            [](char one) { return one >= '0'; });
+  if (std::abs(*number) >= std::min(std::pow(10.0, digits), 0x1p53)) return std::nullopt;
+  return static_cast<std::int64_t>(*number);
 }
 
 }  // namespace
@@ -52,8 +67,21 @@ std::optional<float> to_label(std::string_view field) {
   return number && !field.empty() ? to_label(*number) : std::nullopt;
 }
 
+std::optional<std::int32_t> to_count(double number) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  if (std::isnan(number)) return 0;
+  // The bits of counts up to 528 million, and far below what rounding leaves of a difference.
+  if (number > 0 && number < 0x1p-64)
+    return std::bit_cast<std::int32_t>(static_cast<float>(number));
+  if (number != std::trunc(number) || number < Limits::min() || number > Limits::max())
+    return std::nullopt;
+  return static_cast<std::int32_t>(number);
+}
+
 std::optional<std::int32_t> to_count(std::string_view field) {
-  return to_number<std::int32_t>(without_zero_fraction(field));
+  if (const auto count = to_number<std::int32_t>(without_zero_fraction(field))) return count;
+  const std::optional<double> number = to_number<double>(field);
+  return number ? to_count(*number) : std::nullopt;
 }
 
 std::optional<float> to_float(std::string_view field) {
@@ -62,8 +90,7 @@ std::optional<float> to_float(std::string_view field) {
 }
 
 std::optional<std::int64_t> to_key(std::string_view field, bool is_hex) {
-  const auto key = is_hex ? to_number<std::int64_t>(field, 16)
-                          : to_number<std::int64_t>(without_zero_fraction(field));
+  const auto key = is_hex ? to_number<std::int64_t>(field, 16) : to_decimal_key(field);
   if (!key || *key < -1) return std::nullopt;
   return *key == -1 ? 0 : *key;
 }

@@ -21,11 +21,14 @@ std::optional<float> to_label(std::string_view field);
 
 // In the rest a missing value is 0.
 
-// Also as "260.0", which is how pandas writes a column that has gaps.
+// Any spelling of a whole number: "260", "260.0" as pandas writes a column that has gaps, or
+// "2.6e+02". NaN is missing. The tutorial's bin2csv.py prints a count's bits as a float, so
+// 8.4e-45 is 6.
+std::optional<std::int32_t> to_count(double number);
 std::optional<std::int32_t> to_count(std::string_view field);
 // Never infinite.
 std::optional<float> to_float(std::string_view field);
-// Never negative; -1 is missing.
+// Never negative; -1 is missing. A decimal one may have an exponent, if it has all its digits.
 std::optional<std::int64_t> to_key(std::string_view field, bool is_hex);
 
 }  // namespace stoker::criteo

@@ -28,10 +28,11 @@ std::string_view text_at(const Column& column, std::int64_t row) {
 
 class Join final : public Transform {
  public:
-  Join(std::vector<ColumnRequest> requests, bool is_hex, std::string place)
+  Join(std::vector<ColumnRequest> requests, const Encoding& encoding, std::string place)
       : requests_(std::move(requests)),
         first_dense_(std::ssize(requests_) - kDense - kKeys),
-        is_hex_(is_hex),
+        is_count_(encoding.integers.value_or(DenseColumns())),
+        is_hex_(encoding.is_hex == true),
         place_(std::move(place)) {}
 
   Bytes describe(Schema& schema) const override {
@@ -75,10 +76,15 @@ class Join final : public Transform {
     const Tensor& column = batch.columns[first_dense_ + index].values;
     const auto bits = column.as<std::int32_t>();
     for (std::int64_t row = rows.first; row < rows.end(); ++row) {
-      const auto value = std::bit_cast<float>(bits[row]);
-      if (column.dtype == DType::kFloat32 && std::isinf(value))
-        refuse(first_dense_ + index, value, "a finite number");
-      out[(row * kDense) + index] = bits[row];
+      std::int32_t& place = out[(row * kDense) + index];
+      place = bits[row];
+      if (column.dtype != DType::kFloat32) continue;
+      const auto value = std::bit_cast<float>(place);
+      if (std::isinf(value)) refuse(first_dense_ + index, value, "a finite number");
+      if (!is_count_[index]) continue;
+      const std::optional<std::int32_t> count = to_count(value);
+      if (!count) refuse_count(place_, index, value);
+      place = std::bit_cast<std::int32_t>(static_cast<float>(*count));
     }
   }
 
@@ -103,6 +109,7 @@ class Join final : public Transform {
 
   std::vector<ColumnRequest> requests_;
   std::int64_t first_dense_;
+  DenseColumns is_count_;
   bool is_hex_;
   std::string place_;
 };
@@ -158,11 +165,11 @@ Evidence FlatColumns::examine(const Batch& batch) const {
   Evidence evidence;
   for (int i = 0; i < kDense; ++i) {
     if (integers_[i]) {
-      evidence.dense[i].integers = batch.rows;
+      evidence.dense[i].counts = batch.rows;
       continue;
     }
     for (const float value : batch.columns[kFirstDense + i - first_value_].values.as<float>())
-      evidence.add_dense(i, value, true);
+      evidence.add_dense(i, value);
   }
   for (const Column& column : std::span(batch.columns).last(kKeys)) {
     for (std::int64_t row = 0; !column.offsets.empty() && row < batch.rows; ++row)
@@ -171,8 +178,9 @@ Evidence FlatColumns::examine(const Batch& batch) const {
   return evidence;
 }
 
-std::shared_ptr<const Transform> FlatColumns::make_join(bool is_hex, std::string place) const {
-  return std::make_shared<Join>(requests_, is_hex, std::move(place));
+std::shared_ptr<const Transform> FlatColumns::make_join(const Encoding& encoding,
+                                                        std::string place) const {
+  return std::make_shared<Join>(requests_, encoding, std::move(place));
 }
 
 }  // namespace stoker::criteo

@@ -27,7 +27,8 @@ class FlatColumns {
   // These take batches of selection().
   [[nodiscard]] Evidence examine(const Batch& batch) const;
   // Joins the columns into the label, if any, "dense" and "keys". Its messages name `place`.
-  [[nodiscard]] std::shared_ptr<const Transform> make_join(bool is_hex, std::string place) const;
+  [[nodiscard]] std::shared_ptr<const Transform> make_join(const Encoding& encoding,
+                                                           std::string place) const;
 
  private:
   int first_value_ = 0;

@@ -86,8 +86,10 @@ class TextReader final : public RecordReader {
     const int column = value - kFirstDense;
     std::int32_t& place = block_.dense[(row * kDense) + column];
     if (encoding_.has_only_integers()) return store(to_count(field), place);
-    const bool is_count = encoding_.integers && encoding_.integers->test(column);
-    return (!is_count || to_count(field)) && store(to_float(field), place);
+    if (!encoding_.integers || !encoding_.integers->test(column))
+      return store(to_float(field), place);
+    const std::optional<std::int32_t> count = to_count(field);
+    return count && store(std::optional(static_cast<float>(*count)), place);
   }
 
   const RecordFile& file_;

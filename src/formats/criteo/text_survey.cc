@@ -30,19 +30,24 @@ std::int64_t rows_between_marks(Bytes file_size) { return file_size > 256 * kMiB
       file.info.path, number, counted(count, "field"), kDense, kKeys));
 }
 
-// Then it may rather be a labelled file that has lost a column.
-bool starts_like_labels(const Notes& notes, std::int64_t rows) {
-  constexpr std::int64_t kLeastRows = 10;
-  const Evidence::Dense& first = notes.evidence.dense.front();
-  return !notes.dialect.columns.has_label() && notes.dialect.has_header == 0 &&
-         rows >= kLeastRows && first.integers + first.large_whole_floats + first.fractions == 0;
-}
-
-void examine(const RecordFile& file, std::string_view line, std::int64_t number, Notes& notes) {
+// Returns whether the line starts with what could be a label.
+bool examine(const RecordFile& file, std::string_view line, std::int64_t number, Notes& notes) {
   const Columns& columns = notes.dialect.columns;
   const auto fields = split_fields(line, static_cast<char>(notes.dialect.separator));
   if (const auto value = examine_line(fields, columns, notes.evidence))
     refuse_field(file, notes.dialect, {}, number, *value, fields[columns.of_value[*value]]);
+  return to_label(fields.front()).has_value();
+}
+
+// A labelled file that has lost a column has as many fields as one without labels.
+void check_lacks_labels(const RecordFile& file, const Dialect& dialect, std::int64_t rows) {
+  constexpr std::int64_t kLeastRows = 10;
+  if (dialect.columns.has_label() || dialect.has_known_names != 0 || rows < kLeastRows) return;
+  throw DataError(fmt::format(
+      "{}: it has {} fields, as click logs without labels have, but the first is only 0 or 1, as "
+      "labels are. Restore the column that is missing, or else add a header of I1 to I{} and C1 to "
+      "C{}.",
+      file.info.path, kValues - 1, kDense, kKeys));
 }
 
 }  // namespace
@@ -54,9 +59,7 @@ std::optional<int> examine_line(std::span<const std::string_view> fields, const 
     const std::string_view field = fields[columns.of_value[value]];
     const std::optional<float> number = to_float(field);
     if (!number) return value;
-    const bool is_float =
-        std::ranges::any_of(field, [](char one) { return one == '.' || one > '9'; });
-    evidence.add_dense(value - kFirstDense, *number, is_float);
+    evidence.add_dense(value - kFirstDense, *number);
   }
   for (int value = kFirstKey; value < kValues; ++value) {
     const std::string_view field = fields[columns.of_value[value]];
@@ -78,6 +81,7 @@ FileLayout survey_text(const RecordFile& file) {
     refuse_dialect(file, head, title.lines + 1);
   Notes notes{.marked_rows = rows_between_marks(file.info.size)};
   std::int64_t rows = 0;
+  bool starts_like_labels = true;
   if (dialect) notes.dialect = *dialect;
   for (Lines lines(file, stream, notes.dialect); dialect;) {
     const bool is_examined = rows < kFirstExamined || rows % kExaminedEvery == 0 ||
@@ -87,7 +91,7 @@ FileLayout survey_text(const RecordFile& file) {
     const LineRun run =
         lines.next(is_examined ? 1 : notes.marked_rows - (rows % notes.marked_rows));
     if (run.lines == 0) break;
-    if (is_examined) examine(file, run.text, lines.taken(), notes);
+    if (is_examined) starts_like_labels &= examine(file, run.text, lines.taken(), notes);
     if (rows % notes.marked_rows == 0 && stream.is_plain()) {
       Notes::add_mark(layout, mark);
       if (mark.offset - (layout.marks.empty() ? 0 : layout.marks.back().offset) >= kExtentBytes)
@@ -97,13 +101,7 @@ FileLayout survey_text(const RecordFile& file) {
   }
   layout.arrays = stored_arrays(rows, notes.dialect.columns.has_label());
   notes.store(layout);
-  if (starts_like_labels(notes, rows)) {
-    if (!layout.warning.empty()) layout.warning += ' ';
-    layout.warning += fmt::format(
-        "{} has {} fields, so it is read as having no labels. But its first field is only 0 or 1: "
-        "check that no column is missing.",
-        file.info.path, kValues - 1);
-  }
+  if (starts_like_labels) check_lacks_labels(file, notes.dialect, rows);
   return layout;
 }
 
