@@ -62,6 +62,8 @@ void bind_graph(nb::module_& module) {
                                    .normalizes = normalizes,
                                    .averages_last_hop = averages_last_hop};
             choose_seeds(options, seeds);
+            if (options.seeds == SamplerOptions::Seeds::kNodeSet)
+              self.graph->check_sets_are_apart();
             return make_graph_loader(self.graph, options,
                                      {.order = order, .threads = threads, .memory = memory});
           },

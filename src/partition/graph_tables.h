@@ -53,6 +53,7 @@ struct SpilledFeatures {
   std::int64_t rows = 0;
   std::int64_t width = 0;
   DType dtype = DType::kFloat32;
+  std::string doubtful_line;  // the place of one that may be a header
 };
 SpilledFeatures spill_features(const GraphInputs& inputs, const std::string& table, DType dtype,
                                const Workspace& workspace);

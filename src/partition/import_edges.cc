@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include <fmt/format.h>
 #include <hwy/contrib/sort/vqsort.h>
@@ -37,17 +38,28 @@ class HeaderDoubt {
     if (row.may_be_header && place_.empty()) place_ = row.place();
     if (row.ids[0] == 0 && row.ids[1] == 1) ++balance_;
     if (row.ids[0] == 1 && row.ids[1] == 0) --balance_;
+    for (const int end : {0, 1}) {
+      is_sorted_by_[end] = is_sorted_by_[end] && row.ids[end] >= last_[end];
+      last_[end] = row.ids[end];
+    }
+  }
+
+  // Whether the list has the edge where it belongs, which is no coincidence.
+  [[nodiscard]] bool is_in_order() const {
+    return balance_ == 1 && (is_sorted_by_[0] || is_sorted_by_[1]);
   }
 
   // Empty if there is no doubt, or the edge's reverse is listed as often.
   [[nodiscard]] std::string text() const {
     if (place_.empty() || balance_ <= 0) return "";
-    return place_ + ": \"0,1\" is taken as an edge. If it is pandas's header, remove it.";
+    return place_ + ": \"0,1\" may be an edge or pandas's header. If it is a header, remove it.";
   }
 
  private:
   std::string place_;
   std::int64_t balance_ = 0;
+  std::array<std::int64_t, 2> last_{};  // the source and the target
+  std::array<bool, 2> is_sorted_by_{true, true};
 };
 
 }  // namespace
@@ -112,13 +124,16 @@ std::unique_ptr<Adjacency> import_edges(const EdgeList& edges, const GraphTables
         counted(listed, "edge"), tables.edges->origin, format_count(tables.edges->count),
         doubt.text().empty() ? "" : ' ' + doubt.text()));
   }
-  if (!tables.edges && !doubt.text().empty())
-    edges.inputs.warn(doubt.text() + " If not, FILE#1,2 silences this.");
+  if (!tables.edges && !doubt.text().empty()) {
+    const std::string text = doubt.text() + " If it is an edge, give FILE#1,2.";
+    if (!doubt.is_in_order()) throw DataError(text);
+    edges.inputs.warn(text + " It is taken as one, since the list is sorted.");
+  }
   if (listed == 0) edges.inputs.warn(edges.source.pattern + ": it lists no edges.");
   if (listed > 0 && !has_first_node && nodes.user_ids.empty() && !files.first_id) {
-    edges.inputs.warn(edges.source.pattern +
-                      ": no edge has node 0. If the ids count from 1, add --first_id 1; if not, "
-                      "--first_id 0 silences this.");
+    throw ConfigError(edges.source.pattern +
+                      ": no edge has node 0, so the ids may count from 0 or from 1. Say which: "
+                      "--first_id 0, or --first_id 1.");
   }
   warn_of_direction(edges, is_undirected ? true : files.is_undirected, sample);
   return sorter->finish();

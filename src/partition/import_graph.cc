@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -76,14 +75,6 @@ std::vector<std::int64_t> order_nodes(const GraphFiles& files, GraphNodes& nodes
   return rows;
 }
 
-void warn_of_overlap(const GraphInputs& inputs, const GraphNodes& nodes) {
-  const auto shared =
-      std::ranges::count_if(nodes.sets, [](std::uint8_t sets) { return std::popcount(sets) > 1; });
-  if (shared == 0) return;
-  inputs.warn(fmt::format("the train, valid and test sets share {}, which flatters accuracy.",
-                          counted(shared, "node")));
-}
-
 }  // namespace
 
 ImportedGraph import_graph(const GraphFiles& files, DType feature_dtype, const Workspace& workspace,
@@ -105,6 +96,7 @@ ImportedGraph import_graph(const GraphFiles& files, DType feature_dtype, const W
                                        (edges.matrix && edges.matrix->is_symmetric)};
   GraphNodes& nodes = graph.nodes;
   if (found.nodes) agree(tables.nodes, *found.nodes, "--num_nodes", "node");
+  const bool is_count_stated = tables.nodes.has_value();
   if (found.node_ids) {
     nodes.user_ids = read_ids(inputs, *found.node_ids);
     agree(tables.nodes, std::ssize(nodes.user_ids), *found.node_ids);
@@ -117,6 +109,12 @@ ImportedGraph import_graph(const GraphFiles& files, DType feature_dtype, const W
   if (found.features) {
     features = spill_features(inputs, *found.features, feature_dtype, workspace);
     agree(tables.nodes, features.rows, *found.features);
+    if (!is_count_stated && !features.doubtful_line.empty()) {
+      throw DataError(fmt::format(
+          "{}: it counts 0, 1 and so on, so it may be pandas's header or a node's features. Save "
+          "the tables with header=False, or if it is a node's, give FILE#1..",
+          features.doubtful_line));
+    }
   }
   std::string advice = advice_on_ids(found);
   if (!tables.nodes) {
@@ -144,7 +142,6 @@ ImportedGraph import_graph(const GraphFiles& files, DType feature_dtype, const W
   for (const NodeSet set : kNodeSets) {
     if (const auto& table = found.sets[set]) read_set(inputs, *table, set, index, rows, nodes);
   }
-  warn_of_overlap(inputs, nodes);
   graph.in_edges = import_edges(edges, tables, nodes, index, workspace);
   graph.features = features_by_node(features, std::move(rows));
   return graph;

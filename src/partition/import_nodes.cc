@@ -13,14 +13,6 @@ namespace {
 
 constexpr float kMostClasses = 1U << 24U;  // labels are read as floats, which are exact up to here
 
-// Whether it is 0, 1, 2...
-bool counts_up(std::span<const float> values) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (values[i] != static_cast<float>(i)) return false;
-  }
-  return true;
-}
-
 void convert_features(const TableRow& row, DType dtype, std::span<std::byte> out) {
   const std::span<const float> values = row.numbers;
   const auto stray =
@@ -78,11 +70,7 @@ SpilledFeatures spill_features(const GraphInputs& inputs, const std::string& tab
   read_table(inputs, source, Content::kFeatures, [&](const TableRow& row) {
     spilled.width = std::ssize(row.numbers);
     converted.resize(spilled.width * size_of(dtype));
-    if (spilled.rows == 0 && spilled.width > 2 && counts_up(row.numbers)) {
-      inputs.warn(row.place() +
-                  ": it counts 0, 1, 2 and so on, and is taken as a node's features. "
-                  "If it is a header, remove it.");
-    }
+    if (row.may_be_header) spilled.doubtful_line = row.place();
     if (spilled.rows == 0 && spilled.width > 0) first = row.numbers[0];
     starts_with_index = starts_with_index && spilled.width > 1 &&
                         row.numbers[0] == first + static_cast<float>(spilled.rows);
@@ -92,11 +80,13 @@ SpilledFeatures spill_features(const GraphInputs& inputs, const std::string& tab
     spilled.file->append(converted);
   });
   spilled.file->flush();
-  if (starts_with_index && spilled.rows > 2) {
-    inputs.warn(table +
-                ": its first column counts the rows, and is taken as a feature. If it "
-                "holds ids, leave it out with FILE#2..");
-  }
+  if (!starts_with_index || spilled.rows <= 2) return spilled;
+  const std::string doubt = table +
+                            ": its first column counts the rows. If it holds ids, leave it out "
+                            "with FILE#2..; if it is a feature, give FILE#1..";
+  // An array is what a model is given, but text is often saved with its index.
+  if (table_format(inputs, source.files.front()) == TableFormat::kText) throw DataError(doubt);
+  inputs.warn(doubt);
   return spilled;
 }
 
@@ -126,6 +116,13 @@ void read_set(const GraphInputs& inputs, const std::string& table, NodeSet set,
       throw DataError(fmt::format(
           "{}: node {} is listed again. List each once; a mask must be boolean, in npy or Parquet.",
           place(), nodes.user_id(node)));
+    }
+    for (const NodeSet other : kNodeSets) {
+      if (!nodes.is_in(other, node)) continue;
+      throw DataError(fmt::format(
+          "{}: node {} is in both the {} set and the {} set, which would flatter accuracy. Take it "
+          "out of one.",
+          place(), nodes.user_id(node), name_of(other), name_of(set)));
     }
     if (!nodes.labels.empty() && nodes.labels[node] < 0) {
       throw DataError(fmt::format("{}: node {} has no label. Label it, or take it out of the set.",

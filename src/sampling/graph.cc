@@ -4,7 +4,10 @@
 #include <numeric>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "comm/collective.h"
+#include "core/error.h"
 #include "sampling/shared_memory.h"
 
 namespace stoker {
@@ -156,6 +159,29 @@ void Graph::add_tables(const GraphOptions& options, Communicator& job) {
       return std::exchange(next, next + (part.nodes.count * row_bytes));
     });
     tables_.back().memory = memory;
+  }
+}
+
+void Graph::check_sets_are_apart() const {
+  for (const int mapped : placement_.mapped) {
+    const MappedPart& part = parts_[mapped];
+    std::vector<bool> is_taken(part.nodes.count);
+    for (const NodeSet set : kNodeSets) {
+      for (const std::int64_t node : part.sets[set]) {
+        const std::int64_t row = node - part.nodes.first;
+        if (is_taken[row]) {
+          const NodeSet other = *std::ranges::find_if(kNodeSets, [&](NodeSet one) {
+            return std::ranges::binary_search(part.sets[one], node);
+          });
+          throw DataError(
+              fmt::format("{}: node {} is in both the {} set and the {} set, which would flatter "
+                          "accuracy. Take "
+                          "it out of one, and run stoker partition again.",
+                          store_.folder(), part.user_ids[row], name_of(other), name_of(set)));
+        }
+        is_taken[row] = true;
+      }
+    }
   }
 }
 

@@ -64,6 +64,9 @@ class Graph {
   // The node with the `place`-th smallest of the user's ids.
   [[nodiscard]] std::int64_t node_at(std::int64_t place) const { return order_.ids[place]; }
 
+  // Throws DataError if a node of this host's parts is in two sets, as the first release allowed.
+  void check_sets_are_apart() const;
+
   [[nodiscard]] Neighbors draw(const Draw& draw, IdSpan nodes, Scratch& scratch) const;
 
   // The sources of these edges, and then their destinations. Edges count through all the parts.

@@ -43,8 +43,11 @@ Matrix matrix_of(const TableFile& file, const npy::Header& header, const std::st
           "FILE#1,2, or correct the file.",
           place, format_shape(shape)));
     }
-    if (shape[0] == 2)
-      file.inputs.warn(place + ": each row of this [2, 2] array is taken as an edge.");
+    if (shape[0] == 2) {
+      throw DataError(place +
+                      ": the edges of this [2, 2] array may be its rows or its columns. Give "
+                      "FILE#1,2 for its rows, or else save it transposed and do so.");
+    }
   }
   return {.rows = shape[0], .columns = shape[1], .is_by_column = header.is_column_major};
 }

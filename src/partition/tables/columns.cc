@@ -91,6 +91,26 @@ Columns edge_columns(const TableFile& file, Names names, const Columns& all) {
   return {0, 1};
 }
 
+// Rows are taken in order, which gives nodes each other's values if the index has another.
+void check_index_counts_up(const TableFile& file, std::int64_t column) {
+  TableSource index = file.source;
+  index.selection = {std::to_string(column + 1)};
+  index.files = {file.info};
+  std::optional<std::int64_t> last;
+  read_table(file.inputs, index, Content::kIds, [&](const TableRow& row) {
+    const std::int64_t id = row.ids[0];
+    if (last && (id <= *last || id - 1 != *last)) {
+      throw ConfigError(fmt::format(
+          "{}: the index that pandas wrote goes from {} to {}, so it may hold the nodes' ids. If "
+          "it "
+          "does, add --node_ids FILE#{}. Either way, choose the other columns with FILE#A,B or "
+          "FILE#FIRST..LAST.",
+          row.place(), *last, id, column + 1));
+    }
+    last = id;
+  });
+}
+
 }  // namespace
 
 Columns choose_columns(const TableFile& file, Names selection, Names names, std::int64_t count) {
@@ -104,10 +124,8 @@ Columns choose_columns(const TableFile& file, Names selection, Names names, std:
     });
   }
   if (file.content == Content::kEdges) return edge_columns(file, names, all);
-  if (std::ssize(all) < count && !file.has_ids()) {
-    file.inputs.warn(file.source.pattern +
-                     ": its index column is left out, and rows are taken in order. If the index "
-                     "holds the nodes' ids, give it to --node_ids. FILE#A,B silences this.");
+  for (std::int64_t column = 0; column < count && !file.has_ids(); ++column) {
+    if (!std::ranges::binary_search(all, column)) check_index_counts_up(file, column);
   }
   if (file.content == Content::kFeatures) {
     if (const auto stray = find_named(names, kNoFeatureNames)) {
