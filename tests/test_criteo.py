@@ -89,12 +89,12 @@ def test_keys_of_any_size_are_folded_exactly(data, modulus):
     )
 
 
-def test_a_file_without_labels_gets_zeros(data):
+def test_a_file_without_labels_has_no_such_column(data):
     path = write_rows(data / "test.txt", [row[1:] for row in ROWS])
     assert list(joined(stoker.Loader(path, 100))) == ["dense", "keys"]
-    assert_same(load(path), READY | {"label": np.zeros(len(ROWS))})
+    assert_same(load(path), {name: READY[name] for name in ("dense", "keys")})
     numbered = [["Id", *NAMES[1:]], *([str(i), *row[1:]] for i, row in enumerate(ROWS[:2]))]
-    assert not load(write_rows(data / "test.csv", numbered, separator=","))["label"].any()
+    assert "label" not in load(write_rows(data / "test.csv", numbered, separator=","))
     write_rows(data / "train.txt", ROWS)
     with refused("test.txt has lines without labels", "train.txt has lines with labels"):
         load(data / "*.txt")
@@ -121,7 +121,7 @@ def test_a_lost_column_is_not_taken_for_a_lost_label(data):
     with refused("named.tsv, line 1: it has 39 fields"):
         load(write_rows(data / "named.tsv", rows))
     rows = [row[:-1] for row in with_dense(DECIMAL, lambda count: str(count % 99))]
-    with pytest.warns(stoker.StokerWarning, match="no column is missing"):
+    with refused("bare.tsv", "Restore the column that is missing"):
         load(write_rows(data / "bare.tsv", rows))
     pq.write_table(integer_table().drop_columns("C26"), data / "a.parquet")
     with refused("a.parquet", "click logs have a label"):
@@ -171,22 +171,12 @@ def test_floats_are_left_alone_also_where_a_column_or_file_has_only_zeros(data):
         load(data)
 
 
-def test_doubtful_floats_get_a_warning_and_a_flag(data):
-    rows = with_dense(DECIMAL, lambda count: f"{count}.0")
-    path = write_rows(data / "whole.csv", rows)
-    with pytest.warns(stoker.StokerWarning, match="--dense integer"):
-        assert_same(load(path), parse(rows, 10))
-    assert_same(load(path, dense="integer"), ready(parse(rows, 10)))
-
+def test_counts_beside_floats_get_their_logarithm_alone(data):
     rows = [[row[0], "0.5", *row[2:]] for row in DECIMAL]
     with pytest.warns(stoker.StokerWarning, match='counts, except "I1"'):
         dense = load(write_rows(data / "mixed.csv", rows))["dense"]
     assert (dense[:, 0] == 0.5).all()
     np.testing.assert_allclose(dense[:, 1:], READY["dense"][:, 1:], rtol=1e-6)
-
-    rows = with_dense(DECIMAL, lambda count: repr(float(np.int32(count % 99).view("f4"))))
-    with pytest.warns(stoker.StokerWarning, match="stoker bin2csv"):
-        load(write_rows(data / "bits.csv", rows))
 
 
 @pytest.mark.parametrize("row", [0, 1400])  # examined when opening, and not
@@ -313,7 +303,8 @@ def test_flat_parquet_is_read_by_name_or_by_order(data):
     frame_of(ROWS).to_parquet(data / "pandas.parquet")
     assert_same(load(data / "named.parquet", max_vocab_size=77), expected)
     assert_same(load(data / "spark.parquet", max_vocab_size=77), expected)
-    assert_same(load(data / "test.parquet", max_vocab_size=77), expected | {"label": 0})
+    del expected["label"]
+    assert_same(load(data / "test.parquet", max_vocab_size=77), expected)
     assert_same(load(data / "pandas.parquet"), READY)
     assert_same(load(data / "pandas.parquet", logarithm=False), STORED)
 
@@ -360,5 +351,7 @@ def test_inspect_shows_the_stored_columns(data):
 )
 def test_criteos_own_files(name):
     path = Path(os.environ["STOKER_TEST_DATA"], "criteo", name)
-    rows = [["0", *row][-40:] for row in read_rows(path)]
-    assert_same(load(path, max_vocab_size=40_000_000), ready(parse(rows), 40_000_000))
+    expected = ready(parse([["0", *row][-40:] for row in read_rows(path)]), 40_000_000)
+    if "unlabelled" in name:
+        del expected["label"]
+    assert_same(load(path, max_vocab_size=40_000_000), expected)

@@ -112,7 +112,7 @@ def test_prepare_numbers_keys_by_frequency(data, form, modulus, dense):
 
     record = json.loads((data / "out/_stoker_criteo.json").read_text())
     assert record["vocabulary_sizes"] == list(map(len, by_id))
-    assert len(record["files"]) == 6
+    assert len(record["files"]) == 6 + 2  # with the copy of the record in each folder
     stored_keys = np.fromfile(data / "out/_stoker_vocabulary.bin", "<u4")
     assert stored_keys.tolist() == [key for column in by_id for key in column]
 
@@ -153,6 +153,7 @@ def test_prepare_replaces_only_its_own_files(data):
     (data / "out/train/mine.txt").write_text("mine")
     prepare(data)
     assert sorted(path.name for path in (data / "out/train").iterdir()) == [
+        ".stoker_criteo.json",
         "mine.txt",
         "train_00000.csv",
     ]
@@ -169,8 +170,8 @@ def test_prepare_keeps_a_test_set_without_labels(data):
     run("stoker", "criteo", "prepare", *inputs, "--output_path", data / "out")
     assert {len(row) for row in read_rows(data / "out/test/test_00000.csv")} == {39}
     inputs[-1] = data / "out/test"
-    done = run("stoker", "criteo", "prepare", *inputs, "--output_path", data / "other", status=1)
-    assert "has decimal keys" in done.stderr
+    done = run("stoker", "criteo", "prepare", *inputs, "--output_path", data / "other", status=2)
+    assert 'the keys of --test are "ids"' in done.stderr
 
 
 def test_prepare_writes_to_a_bucket(site, data):

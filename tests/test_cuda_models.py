@@ -29,7 +29,8 @@ def assert_same_on_both_devices(model, out, *flags, stop, **settings):
 
 def test_dlrm(tmp_path):
     clicks = write_clicks(tmp_path / "day_0", random_clicks(1300))
-    files = {"train_file_pattern": clicks, "test_file_pattern": clicks, "global_batch_size": 64}
+    test = write_clicks(tmp_path / "day_1", random_clicks(1300, seed=1))
+    files = {"train_file_pattern": clicks, "test_file_pattern": test, "global_batch_size": 64}
     on_cpu, on_gpu = assert_same_on_both_devices(
         "dlrm", tmp_path, stop="train_steps", **SMALL, **files
     )

@@ -179,8 +179,8 @@ def test_a_saved_model_scores_and_exports(trained, files, tmp_path):
 
 def test_the_tutorials_commands_work(tmp_path):
     """With ids past the tutorial's smaller tables, and dense values that its converter loses."""
-    labels, counts, keys = random_clicks(700)
     for name, files in (("train", 9), ("test", 3)):
+        labels, counts, keys = random_clicks(700, seed=files)
         np.column_stack([labels, counts + 1, keys % 1000]).astype("<i4").tofile(
             tmp_path / f"{name}.bin"
         )
@@ -207,7 +207,7 @@ def test_the_tutorials_commands_work(tmp_path):
     report = json.loads((tmp_path / "stoker-out/report.json").read_text())
     assert (report["samples"], report["model"]["test_rows"]) == (700, 700)
     assert 0.5 < report["model"]["loss"][0] < 1.5
-    assert any("folded" in warning and '"C6"' in warning for warning in report["warnings"])
+    assert report["model"]["table_rows"] > 26 * 450  # 700 draws give about 500 of 1,000 ids
 
 
 def test_the_built_in_workload_learns(tmp_path):
@@ -281,7 +281,7 @@ def test_a_checkpoint_is_neither_overwritten_nor_misread(dlrm, trained, tmp_path
     assert "--resume" in dlrm(checkpoint_dir=model, status=2)
     assert "--seed" in dlrm(resume_from=model, seed=1, status=2)
     assert "dense" in dlrm(resume_from=model, dense="float", status=2)
-    other = write_clicks(tmp_path / "other.tsv", TEST)
+    other = write_clicks(tmp_path / "other.tsv", random_clicks(301, seed=2))
     assert "rows 1283" in dlrm(resume_from=model, train_file_pattern=other, status=2)
     for name in ("tables-0.npz", "dense.npz", "model.json"):
         path = model / trained[2].name / name

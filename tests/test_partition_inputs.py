@@ -140,6 +140,7 @@ def test_doubtful_arrays_are_refused(here):
         (np.zeros((5, 3), int), "[edges, 2] or [2, edges]"),
         (np.array([[0, 1], [1, 0.5], [1, 0]]), "row 1: 0.5 is no node id"),
         (np.array([[0, 2**24 + 1]] * 3, "f4"), "may have rounded"),
+        (np.array([[0, 1], [2, 0]]), "its rows or its columns"),
         (np.array([["a", "b"]]), "Save numbers"),
     ]:
         np.save("e.npy", array)
@@ -154,7 +155,8 @@ def test_ids_that_count_from_one(here):
     write_csv(here / "y", graph.labels)
     assert "add --first_id 1" in refusal("e", "--labels y")
     assert check(graph, "e", "--labels y --first_id 1") == ""
-    assert "no edge has node 0" in check(Graph(np.arange(50), graph.edges), "e", "--num_nodes 50")
+    assert "no edge has node 0" in refusal("e", "--num_nodes 50", status=2)
+    assert check(Graph(np.arange(50), graph.edges), "e", "--num_nodes 50 --first_id 0") == ""
 
 
 @pytest.mark.parametrize(
@@ -238,19 +240,37 @@ def test_a_cut_gzip_file_and_an_unlabelled_training_node(here):
     assert str(edges) in refusal(here)
 
 
-def test_doubtful_features_and_sets_get_warnings(here):
-    features = np.array([[0, 1, 2], [1, 5, 5], [2, 5, 5]])
-    graph = replace(SMALL, features=features, sets={"train": [0, 1], "test": [1]})
-    said = check(graph, write_ogb(here, graph))
-    for warning in ("If it is a header", "first column counts", "share 1 node", "no valid.csv.gz"):
-        assert warning in said
-
-
-def test_an_index_of_pandas_is_left_out_with_a_warning(here):
+def test_features_that_may_have_a_header_or_ids_are_refused(here):
     write_csv(here / "e", SMALL.edges[::-1])
-    (here / "x").write_text(",0,1\n2,5,6\n0,7,8\n1,9,9\n")
+    for features, finding in [
+        ([[0, 1, 2], [5, 5, 5], [7, 5, 5]], "x, line 1: it counts 0, 1 and so on"),
+        ([[0, 7], [1, 5], [2, 5]], "first column counts the rows"),
+    ]:
+        write_csv(here / "x", features)
+        assert finding in refusal("e", "--features x")
+        assert check(replace(SMALL, features=np.array(features)), "e", "--features x#1..") == ""
+    graph = replace(SMALL, features=np.array([[0, 1], [5, 5], [7, 5]]), sets={"train": [0, 1]})
+    assert "no valid.csv.gz" in check(graph, write_ogb(here, graph))
+
+
+def test_an_edge_that_may_be_a_header_is_refused_unless_the_list_is_sorted(here):
+    graph = replace(SMALL, edges=np.array([[0, 1], [2, 1], [1, 2], [2, 1]]))
+    write_csv(here / "e", graph.edges)
+    assert "may be an edge or pandas's header" in refusal("e")
+    assert check(graph, "e#1,2") == ""
+    assert "since the list is sorted" in check(SMALL, write_csv(here / "e", SMALL.edges))
+
+
+def test_an_index_of_pandas_is_left_out_only_if_it_counts_the_rows(here):
+    write_csv(here / "e", SMALL.edges[::-1])
     features = np.array([[5, 6], [7, 8], [9, 9]])
-    assert "give it to --node_ids" in check(replace(SMALL, features=features), "e", "--features x")
+    (here / "x").write_text(",0,1\n0,5,6\n1,7,8\n2,9,9\n")
+    assert check(replace(SMALL, features=features), "e", "--features x") == ""
+    (here / "x").write_text(",0,1\n2,5,6\n0,7,8\n1,9,9\n")
+    assert "add --node_ids FILE#1" in refusal("e", "--features x", status=2)
+    table = {"a": [5, 7, 9], "__index_level_0__": [2, 0, 1]}
+    pq.write_table(pa.table(table), "x.parquet")
+    assert "add --node_ids FILE#2" in refusal("e", "--features x.parquet", status=2)
     by_index = Graph(np.array([2, 0, 1]), SMALL.edges, features)
     assert check(by_index, "e", "--features x#2.. --node_ids x#1") == ""
 
