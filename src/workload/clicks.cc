@@ -11,6 +11,7 @@
 #include "formats/criteo/row_block.h"
 #include "formats/parquet/parquet_source.h"
 #include "formats/records/record_source.h"
+#include "storage/path.h"
 #include "transforms/fold.h"
 #include "transforms/logarithm.h"
 #include "transforms/select.h"
