@@ -27,7 +27,7 @@ using Entry = RecordManifest::Entry;
 using Json = nlohmann::json;
 
 // Raise it whenever a survey would find something else. Entries of other formats are not found.
-constexpr int kCacheFormat = 7;
+constexpr int kCacheFormat = 8;
 constexpr int kSurveyThreads = 8;
 constexpr int kRemoteSurveyThreads = 32;
 
