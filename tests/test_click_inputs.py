@@ -117,7 +117,9 @@ def test_a_test_file_is_found_among_the_training_files(data):
         message = dlrm(data, data / "day_*", test_file_pattern=data / name, status=2)
         assert "among the training files" in message
         assert "day_1" in message
-    assert "day_2 is a file of --test" in prepare(data / "p", data / "day_*", days[2], status=2).stderr
+    assert (
+        "day_2 is a file of --test" in prepare(data / "p", data / "day_*", days[2], status=2).stderr
+    )
 
     empty = data / "day_9"
     empty.touch()
@@ -134,7 +136,9 @@ def twice(request, tmp_path_factory):
         flags = ("--num_output_files=7", "--num_test_files=2", "--output_format", request.param)
         prepare(folder / name, train, test, *flags)
         shutil.copytree(folder / name / "test", folder / f"{name}-folder")
-        shutil.copytree(folder / name / "test", folder / f"{name}-files", ignore=lambda *_: [HIDDEN])
+        shutil.copytree(
+            folder / name / "test", folder / f"{name}-files", ignore=lambda *_: [HIDDEN]
+        )
     dlrm(folder, folder / "a/train", checkpoint_dir=folder / "model")
     return folder
 
@@ -216,4 +220,6 @@ def test_a_stored_graph_with_a_node_in_two_splits_opens_but_is_not_evaluated(dat
     with refused(finding):
         stoker.graph.NeighborLoader(store, [1], 9, seeds="valid")
     assert finding in models.train("sage", data, part_config=store, status=1)
-    assert len(models.train("sage", data, part_config=store, eval_every=0, num_epochs=1).losses) == 1
+    assert (
+        len(models.train("sage", data, part_config=store, eval_every=0, num_epochs=1).losses) == 1
+    )

@@ -62,12 +62,14 @@ void bind_options(nb::module_& module) {
       .def(
           "__init__",
           [](ClickSpec* self, std::optional<std::int64_t> max_vocab_size, bool logarithm,
-             const std::optional<std::string>& dense, const std::optional<std::string>& keys) {
+             const std::optional<std::string>& dense, const std::optional<std::string>& keys,
+             bool same_vocabulary) {
             const criteo::Encoding encoding = criteo::parse_encoding(dense, keys);
             std::construct_at(self, DatasetSpec{.settings = {.criteo = encoding}}, max_vocab_size,
-                              logarithm);
+                              logarithm, same_vocabulary);
           },
-          "max_vocab_size"_a.none(), "logarithm"_a, "dense"_a.none(), "keys"_a.none());
+          "max_vocab_size"_a.none(), "logarithm"_a, "dense"_a.none(), "keys"_a.none(),
+          "same_vocabulary"_a);
 
   nb::class_<ColumnRequest>(module, "ColumnRequest")
       .def(

@@ -1,5 +1,6 @@
 """How click logs become tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,21 +12,31 @@ from stoker.errors import ConfigError
 class Criteo:
     """Makes a `Loader` read Criteo's click logs, in any of their forms, ready for training.
 
-    Batches have "label" (float32; zeros if the data has none), "dense" (13 float32) and "keys"
+    Batches have "label" (float32, if the data has labels), "dense" (13 float32) and "keys"
     (26 int64). A missing value is 0.
 
     Attributes:
         max_vocab_size: Keys are taken modulo this. Default: as stored.
-        logarithm: Take ln(1 + max(x, 0)) of the integer dense columns. Otherwise the dense values
-            are as stored, and int32 if all are integers.
-        dense: What the dense values are stored as. Default: by the values.
+        logarithm: Take ln(1 + max(x, 0)) of the columns of counts. Otherwise the dense values
+            are as stored, and int32 if all are counts.
+        dense: Whether the dense values are counts, or which columns are, from 1. Default: those
+            of whole numbers, however they are stored.
         keys: What keys that are text are written in. Default: by the values.
+        same_vocabulary: Files of which `stoker criteo prepare` left no record have the same ids
+            as those that have one. Otherwise they are refused together.
     """
 
     max_vocab_size: int | None = None
     logarithm: bool = True
-    dense: Literal["integer", "float"] | None = None
+    dense: Literal["integer", "float"] | Sequence[int] | None = None
     keys: Literal["hex", "decimal"] | None = None
+    same_vocabulary: bool = False
+
+
+def _dense_text(dense: object) -> str | None:
+    if isinstance(dense, Sequence) and not isinstance(dense, str):
+        return ",".join(map(str, dense))
+    return None if dense is None else str(dense)
 
 
 def to_click_options(criteo: object) -> _engine.ClickOptions | None:
@@ -39,6 +50,7 @@ def to_click_options(criteo: object) -> _engine.ClickOptions | None:
     return _engine.ClickOptions(
         max_vocab_size=size,
         logarithm=_arguments.flag(criteo.logarithm, "logarithm"),
-        dense=None if criteo.dense is None else str(criteo.dense),
+        dense=_dense_text(criteo.dense),
         keys=None if criteo.keys is None else str(criteo.keys),
+        same_vocabulary=_arguments.flag(criteo.same_vocabulary, "same_vocabulary"),
     )
