@@ -174,9 +174,10 @@ def test_preparations_of_the_first_release_are_told_apart(data):
     dlrm(data, first / "train", checkpoint_dir=data / "model")
     assert len(score(data / "model", same / "train")) == 3
     assert "different vocabularies" in score(data / "model", data / "links", status=2)
-    copy = shutil.copytree(same / "train", data / "copy")
-    assert "--same_vocabulary" in score(data / "model", copy, status=2)
-    assert len(score(data / "model", copy, "--same_vocabulary")) == 3
+    part = data / "part.csv"
+    part.write_text((same / "train/train_00000.csv").read_text().split("\n", 1)[1])
+    assert "--same_vocabulary" in score(data / "model", part, status=2)
+    assert len(score(data / "model", part, "--same_vocabulary")) == 2
 
 
 def test_ids_share_a_row_only_when_asked_to(data):
