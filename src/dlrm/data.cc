@@ -7,8 +7,8 @@
 namespace stoker::dlrm {
 
 ClickData open_data(const std::vector<std::string>& patterns, const RunOptions& run,
-                    std::optional<std::int64_t> max_vocab_size) {
-  ClickSpec spec{.dataset = {.patterns = patterns},
+                    std::optional<std::int64_t> max_vocab_size, FileOrder order) {
+  ClickSpec spec{.dataset = {.patterns = patterns, .file_order = order},
                  .max_vocab_size = max_vocab_size,
                  .same_vocabulary = run.same_vocabulary,
                  .takes_digests = true};

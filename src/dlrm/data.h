@@ -12,7 +12,8 @@
 namespace stoker::dlrm {
 
 ClickData open_data(const std::vector<std::string>& patterns, const RunOptions& run,
-                    std::optional<std::int64_t> max_vocab_size);
+                    std::optional<std::int64_t> max_vocab_size,
+                    FileOrder order = FileOrder::kAsListed);
 
 void require_labels(const ClickData& data, std::string_view flag);
 

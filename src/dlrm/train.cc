@@ -58,7 +58,8 @@ Inputs open_inputs(TrainOptions options, Communicator& job, const Hosts& hosts) 
         (options.test_file_pattern.empty() || options.validation_interval == 0))
       throw ConfigError("--target_auc needs a --test_file_pattern and a --validation_interval.");
     const ClickData train =
-        open_data(options.train_file_pattern, options.run, options.model.max_vocab_size);
+        open_data(options.train_file_pattern, options.run, options.model.max_vocab_size,
+                  file_order_for({.shuffle = options.shuffle}));
     require_labels(train, "--train_file_pattern");
     if (train.preparation) inputs.vocabulary_sizes = train.preparation->vocabulary_sizes;
     inputs.train_files = options.train_file_pattern;
@@ -200,7 +201,8 @@ class Training final : public Step {
     subject.reopen = [&](const diagnosis::Tuning& tuning) {
       RunOptions run = options_.run;
       run.resources.storage.push_back("cache_dir=" + tuning.cache_dir.value_or(""));
-      const ClickData data = open_data(inputs_.train_files, run, options_.model.max_vocab_size);
+      const ClickData data = open_data(inputs_.train_files, run, options_.model.max_vocab_size,
+                                       file_order_for({.shuffle = options_.shuffle}));
       return diagnosis::Reopened{.loader = make_loader(data, inputs_.train->options())};
     };
     history_.diagnose(subject, options, *inputs_.storage, options_.out, job_);
