@@ -23,7 +23,7 @@ def test_files_have_dlios_names_and_numpys_sizes(bench):
         bench.folder / "root/data" / path
         for path in [*paths, "valid/p_0_of_2.npz", "valid/p_1_of_2.npz"]
     ]
-    assert bench.files("root/**/*") == sorted(paths)
+    assert bench.files("root/data/*/**/*") == sorted(paths)
     sides = np.random.RandomState(10).normal(64, 8, (14, 2)).astype(int)
     assert [np.load(path)["x"].shape for path in paths] == [(a, b, 1) for a, b in sides]
     assert bench.files("out/*.json") == []

@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "report/console.h"
 #include "report/progress.h"
+#include "storage/destination.h"
 #include "workload/bin2csv.h"
 #include "workload/generate_clicks.h"
 #include "workload/prepare_clicks.h"
@@ -111,7 +112,9 @@ int generate_criteo(const GenerateArguments& arguments) {
                     {.path = arguments.file,
                      .rows = arguments.rows,
                      .seed = arguments.seed,
-                     .threads = threads_of(arguments.writing)});
+                     .threads = threads_of(arguments.writing),
+                     .force = arguments.writing.force});
+    if (is_standard_output(arguments.file)) return;
     print_line("Wrote", fmt::format("{} to {}", counted(arguments.rows, "row"), arguments.file));
   });
 }

@@ -7,13 +7,16 @@
 #include "dlrm/model.h"
 #include "dlrm/saved_tables.h"
 #include "report/console.h"
+#include "storage/destination.h"
 #include "storage/folders.h"
 #include "storage/path.h"
+#include "storage/replacing.h"
 #include "training/binary_metrics.h"
 
 namespace stoker::dlrm {
 
 void score(const ScoreOptions& options, Communicator& job) {
+  constexpr const char* kHeader = "probability\n";
   std::shared_ptr<const FileSystem> storage;
   std::unique_ptr<SavedModel> saved;
   ModelSpec spec;
@@ -28,9 +31,12 @@ void score(const ScoreOptions& options, Communicator& job) {
     check_form(form_of(data), "--data", saved->state().at("data"), options.run.same_vocabulary);
     loader = make_click_loader(data, {.batch_size = options.global_batch_size}, options.run, job);
     if (job.rank() != 0) return;
+    const IsOwn is_scores = begins_with(*storage, kHeader);
+    check_replaceable(*storage, options.output,
+                      {.force = options.force, .inputs = data.files, .is_own = is_scores});
     prepare_folder_of(*storage, options.output);
     out = storage->create(options.output, {});
-    out->write("probability\n");
+    out->write(kHeader);
   });
   check_unanimous(job, saved->state().dump() + loader->save());
   Model model(spec, embedding::Placement::kSharded, *loader, options.run, job, find_hosts(job));
@@ -65,11 +71,13 @@ void score(const ScoreOptions& options, Communicator& job) {
     out->publish();
     sync_folder(std::filesystem::path(absolute_path(options.output)).parent_path());
     const BinaryMetrics::Summary summary = metrics.summary();
-    fmt::print("{}",
+    std::FILE* const console = is_standard_output(options.output) ? stderr : stdout;
+    fmt::print(console, "{}",
                labelled("Scored", fmt::format("{} with {} to {}", counted(summary.rows, "row"),
                                               saved->folder(), options.output)));
-    if (data.has_labels) fmt::print("{}", labelled("Quality", describe(summary)));
-    for (const std::string& warning : warnings) fmt::print("{}", labelled("Warning", warning));
+    if (data.has_labels) fmt::print(console, "{}", labelled("Quality", describe(summary)));
+    for (const std::string& warning : warnings)
+      fmt::print(console, "{}", labelled("Warning", warning));
   });
 }
 

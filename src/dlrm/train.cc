@@ -7,6 +7,7 @@
 #include "dlrm/data.h"
 #include "dlrm/figures.h"
 #include "dlrm/saved_tables.h"
+#include "report/report_folder.h"
 #include "storage/path.h"
 #include "workload/generate_clicks.h"
 
@@ -16,6 +17,7 @@ namespace {
 // One rank's files, checked.
 struct Inputs {
   std::shared_ptr<const FileSystem> storage;
+  ReportClaim claim;
   std::optional<std::vector<std::int64_t>> vocabulary_sizes;  // of the training data
   embedding::Placement placement = embedding::Placement::kSharded;
   std::string form;  // JSON, of the training data
@@ -40,13 +42,18 @@ Inputs open_inputs(TrainOptions options, Communicator& job, const Hosts& hosts) 
     inputs.placement = placement_of(options);
     ModelSpec::of(options.model, std::nullopt);  // before the files take their time
     inputs.storage = open_storage(parse_storage_options(options.run.resources.storage));
-    if (job.rank() == 0) inputs.storage->prepare_folder(options.out);
+    if (job.rank() == 0)
+      inputs.claim =
+          claim_report_folder(*inputs.storage, options.out, options.force, {kLossesFile});
     if (!options.synthetic_rows) return;
     const auto make = [&](const char* name, std::int64_t rows, std::int64_t seed) {
       const std::string path = join_path(options.out, name);
       if (job.rank() == 0)
-        generate_clicks(*inputs.storage,
-                        {.path = path, .rows = rows, .seed = seed, .threads = cores().usable});
+        generate_clicks(*inputs.storage, {.path = path,
+                                          .rows = rows,
+                                          .seed = seed,
+                                          .threads = cores().usable,
+                                          .force = options.force});
       return std::vector{path};
     };
     options.train_file_pattern = make("clicks-train.tsv", *options.synthetic_rows, 1);
