@@ -47,6 +47,11 @@ def test_empty_and_linked_folders_keep_image_folders_numbers(data, tmp_path, loa
     assert loader(data / "[an]*/*.jpg").classes == ["ant", "n10", "n9"]
 
 
+def test_a_link_to_another_class_shifts_no_label(data, loader):
+    (folders(data, "ant", "cat") / "bee").symlink_to("ant")
+    assert rows_of(loader(data), "label") == [0, 2]
+
+
 def test_a_folder_without_images_keeps_its_number_in_a_bucket(site):
     site.put("val/ant/notes.txt", b"none yet")
     site.put("val/bee/0.jpg", FILE)

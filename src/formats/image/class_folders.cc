@@ -88,7 +88,7 @@ struct Candidates {
         return;
       const std::string path = join_path(root, name);
       const auto found = listed == nullptr ? file_system.stat(path) : std::optional(*listed);
-      if (!found) broken_link = path;
+      if (found && found->kind == FileInfo::Kind::kOther) broken_link = path;
       if (found && found->kind == FileInfo::Kind::kFolder) folders.try_emplace(name);
     };
     file_system.list(root, FileSystem::Depth::kFolder, visit);
@@ -164,9 +164,10 @@ ClassFolders number_classes(const FileSystem& file_system, Roots roots,
     return number_classes(file_system, std::move(roots), paths, rules);
   }
   if (!candidates.broken_link.empty()) {
-    return without_labels(fmt::format(
-        "{} is a broken link, which may be a class. Mend or remove it, or give classes.",
-        candidates.broken_link));
+    return without_labels(
+        fmt::format("{} is a broken link or a pipe, where a class may belong. Mend or remove it, "
+                    "or give classes.",
+                    candidates.broken_link));
   }
 
   if (!rules.names) {
