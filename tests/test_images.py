@@ -284,12 +284,12 @@ def test_a_rows_crop_depends_on_seed_and_epoch_alone(data, write, kind):
         assert not any(other[row] == expected[row] for row in expected)
 
 
-def test_two_columns_are_two_views_and_a_repeated_epoch_is_mentioned(data):
+def test_two_columns_are_two_views_and_each_pass_has_new_ones(data):
     view = stoker.Image("image", size=16, crop="random")
     (batch,) = loader = stoker.Loader(numbered(data, SMALL), 12, columns={"a": view, "b": view})
     assert (batch["a"] != batch["b"]).any(axis=(1, 2, 3)).all()
-    with pytest.warns(stoker.StokerWarning, match="set_epoch"):
-        iter(loader)
+    (later,) = loader
+    assert (batch["a"] != later["a"]).any()
 
 
 def claiming(width, height):

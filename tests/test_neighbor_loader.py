@@ -102,8 +102,9 @@ def test_a_state_resumes_the_same_batches_and_only_for_the_same_seeds(store):
     for ours, theirs in zip(resumed, batches, strict=True):
         assert np.array_equal(ours.features, theirs.features)
         assert (ours.features.shape[1], len(ours.blocks)) == (10, 1)
-    with pytest.warns(stoker.StokerWarning, match="set_epoch"):
-        iter(loader)
+    resumed = open_loader()
+    resumed.set_epoch(1)
+    assert np.array_equal(next(iter(loader)).features, next(iter(resumed)).features)
     with refused("the state was saved with"):
         open_loader(seed=1).load_state_dict(state)
 

@@ -203,7 +203,7 @@ def test_our_own_loader_passes_through(write):
     with stoker.watch(stoker.Loader(write({"x": range(10)}), 4, shuffle=True)) as watched:
         watched.set_epoch(3)
         assert len(list(watched)) == 3
-        assert (watched.epoch, watched.report().to_dict()["samples"]) == (3, 10)
+        assert (watched.epoch, watched.report().to_dict()["samples"]) == (4, 10)
 
 
 def test_an_iterator_stays_one():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, repeat
 
 import torch
 
@@ -37,15 +38,14 @@ def _check_labels(classes: int, batch: Batch) -> Batch:
 
 
 class RealImages:
-    """One pass for the whole run. Too few images are listed several times over, since the pause at
-    each epoch's start would say nothing about a data set of full size."""
+    """Full batches without end: data with too few images is read for several epochs."""
 
     def __init__(self, options: Options, device: torch.device, world_size: int) -> None:
         image = stoker.Image(
             options.image_column, size=options.image_size, crop="random", flip=True, layout="hwc"
         )
-        open_data = partial(
-            Dataset,
+        self.dataset = Dataset(
+            options.data,
             batch_size=options.batch_size,
             columns={"image": image, "label": stoker.Column(options.label_column, dtype="int64")},
             shuffle=True,
@@ -56,17 +56,24 @@ class RealImages:
             transform=partial(_check_labels, options.num_classes),
             device=device,
         )
-        self.dataset = open_data(options.data)
         self.warnings = []
-        if (rows := self.dataset.rows) == 0:
-            raise DataError(f"{' '.join(options.data)}: there are no images. Check --data.")
+        if (rows := self.dataset.rows) < world_size:
+            found = f"{rows} images for {world_size} ranks" if rows else "no images"
+            raise DataError(f"{' '.join(options.data)}: there are {found}. Check --data.")
         needed = (options.warmup_steps + options.steps) * options.batch_size * world_size
         if needed > rows:
-            self.dataset = open_data(options.data * -(-needed // rows))
             self.warnings.append(
                 f"The steps take {needed:,} images, but the data has {rows:,}, "
-                "so they are read again."
+                "so they are read again, with a pause at the start of each epoch."
             )
 
     def __iter__(self) -> Iterator[Batch]:
-        return iter(self.dataset)
+        size, rest = self.dataset.batch_size, None
+        for batch in chain.from_iterable(repeat(self.dataset)):
+            if rest is not None:  # an epoch's last batches are short
+                batch = {name: torch.cat([rest[name], batch[name]]) for name in batch}
+            rows = len(batch["label"])
+            if rows >= size:
+                yield {name: column[:size] for name, column in batch.items()}
+                batch = {name: column[size:] for name, column in batch.items()}
+            rest = None if rows == size else batch
