@@ -173,15 +173,16 @@ def test_a_state_of_another_order_is_refused_with_the_difference(shards, write):
     settings = {"batch_size": 5, "shuffle": True}
     loader = stoker.Loader(data, **settings)
     state = loader.state_dict()
-    for key, value in {"batch_size": 6, "seed": 1, "shuffle": False, "drop_last": True}.items():
+    for key, value in {"seed": 1, "shuffle": False, "drop_last": True}.items():
         with refused(f"saved with {key} "):
             stoker.Loader(data, **settings | {key: value}).load_state_dict(state)
     with refused("files differ"):
         stoker.Loader(write({"x": pa.array(range(50, 100))}), **settings).load_state_dict(state)
     for change, finding in [
-        ({"format": 3}, "Upgrade"),
-        ({"earlier": [{"world_size": 2, "steps": 6}]}, '"steps" is 6'),
-        ({"earlier": [{"world_size": 0, "steps": 1}]}, '"world_size" is 0'),
+        ({"format": 4}, "Upgrade"),
+        ({"earlier": "2 5 1 6"}, '"steps" is 6'),
+        ({"earlier": "0 5 1 1"}, '"world_size" is 0'),
+        ({"earlier": "2 5 1"}, "four numbers"),
         ({"earlier": [3]}, 'no "world_size"'),
         ({"step": 11}, '"step" is 11'),
         ({"epoch": "0"}, "epoch"),

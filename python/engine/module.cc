@@ -96,14 +96,9 @@ void bind_options(nb::module_& module) {
           },
           "name"_a, "source"_a, "settings"_a);
 
-  nb::class_<Split>(module, "Split")
-      .def(
-          "__init__",
-          [](Split* self, bool validation, double fraction, std::int64_t seed) {
-            std::construct_at(self, validation ? Split::Side::kValidation : Split::Side::kTrain,
-                              fraction, seed);
-          },
-          "validation"_a, "fraction"_a, "seed"_a);
+  const nb::class_<Split> split(module, "Split");
+  module.def("parse_split", parse_split, "side"_a.none(), "validation_fraction"_a.none(), "seed"_a,
+             "by"_a.none());
 
   nb::class_<OrderOptions>(module, "OrderOptions")
       .def(
@@ -138,7 +133,7 @@ std::unique_ptr<Loader> open(
   if (!clicks) return open_loader(dataset, options, released.signal_poll());
   dataset.settings.criteo = clicks->dataset.settings.criteo;
   clicks->dataset = std::move(dataset);
-  return make_loader(open_clicks(*clicks, released.signal_poll()), options);
+  return make_loader(open_clicks(*clicks, released.signal_poll()), options, released.signal_poll());
 }
 
 void bind_loader(nb::module_& module) {

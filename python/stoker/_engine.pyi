@@ -23,8 +23,11 @@ class ClickOptions:
         self, max_vocab_size: int | None, logarithm: bool, dense: str | None, keys: str | None
     ) -> None: ...
 
-class Split:
-    def __init__(self, validation: bool, fraction: float, seed: int) -> None: ...
+class Split: ...
+
+def parse_split(
+    side: str | None, validation_fraction: float | None, seed: int, by: str | None
+) -> Split | None: ...
 
 class OrderOptions:
     def __init__(

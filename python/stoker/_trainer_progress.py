@@ -41,7 +41,7 @@ class Progress(TrainerCallback):
 
     Attributes:
         resumed_epoch: Where a resumed run goes on; None if Trainer decides.
-        extra_updates: What changes of the rank count or of accumulation have added to the run.
+        extra_updates: What changes of the ranks, batch size or accumulation have added to the run.
     """
 
     def __init__(self, dataset: Dataset, accumulation: int) -> None:
@@ -49,11 +49,14 @@ class Progress(TrainerCallback):
         self.extra_updates = 0
         self._dataset = dataset
         self._accumulation = accumulation
-        self._updates_per_epoch = divide_up(len(dataset), accumulation)
         self._updates_after_resumed_epoch = 0
         self._steps_left = 0
         dataset._rewind(0)
         self._position = dataset.state_dict()  # after the latest whole update
+
+    @property
+    def _updates_per_epoch(self) -> int:
+        return divide_up(len(self._dataset), self._accumulation)
 
     def save(self, checkpoint: Path) -> None:
         saved = {
@@ -78,7 +81,8 @@ class Progress(TrainerCallback):
             if saved["format"] != _FORMAT:
                 raise ConfigError(f"it has format {saved['format']}. Upgrade Stoker.")
             dataset.load_state_dict(saved["loader"])
-            pace = saved["loader"]["world_size"], saved["gradient_accumulation_steps"]
+            loader = saved["loader"]
+            pace = loader["world_size"], loader["batch_size"], saved["gradient_accumulation_steps"]
             self.extra_updates = int(saved["extra_updates"])
         except FileNotFoundError:
             raise ConfigError(
@@ -96,7 +100,7 @@ class Progress(TrainerCallback):
         self.resumed_epoch = dataset.epoch
         done = TrainerState.load_from_json(str(checkpoint / "trainer_state.json")).global_step
         self._updates_after_resumed_epoch = done + divide_up(dataset.steps_left, self._accumulation)
-        if pace != (dataset.world_size, self._accumulation):
+        if pace != (dataset.world_size, dataset.batch_size, self._accumulation):
             at_this_pace = (dataset.epoch + 1) * self._updates_per_epoch
             self.extra_updates = self._updates_after_resumed_epoch - at_this_pace
 

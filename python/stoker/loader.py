@@ -17,18 +17,16 @@ Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Batch = dict[str, Any]
 
 
-def _split(side: object, fraction: object, seed: object) -> _engine.Split | None:
-    if side is None and fraction is None:
-        return None
-    if side not in ("train", "validation") or fraction is None:
-        raise ConfigError(
-            f"split is {side!r} and validation_fraction is {fraction!r}. Give both: "
-            "'train' or 'validation', and a fraction such as 0.1."
-        )
-    return _engine.Split(
-        validation=side == "validation",
-        fraction=float(_arguments.number(fraction, "validation_fraction")),
+def _split(side: object, fraction: object, seed: object, by: object) -> _engine.Split | None:
+    if by is not None and not isinstance(by, str):
+        raise ConfigError(f"split_by is {by!r}, but must be the name of one stored column.")
+    return _engine.parse_split(
+        side=None if side is None else str(side),
+        validation_fraction=None
+        if fraction is None
+        else float(_arguments.number(fraction, "validation_fraction")),
         seed=_arguments.seed(seed, "split_seed"),
+        by=by,
     )
 
 
@@ -51,7 +49,8 @@ class Loader(BaseLoader[Batch]):
         shuffle_window: How much data rows mix within; never less than a batch.
         drop_last: Drop the rows that do not fill a batch on every rank.
         split: Read only this side of a division that holds out `validation_fraction` of the
-            rows. It depends on `split_seed`, and not on `seed`.
+            rows. It depends on `split_seed`, but not on `seed`, nor on which files are read.
+        split_by: Divide by a hash of this stored column, so that equal values share a side.
         rank: With `world_size`; by default from torch.distributed, torchrun, mpirun or srun.
         threads: Default: this rank's share of the cores, at most 8.
         memory: The budget for everything but the batches that the caller keeps. Default: 1 GiB,
@@ -85,6 +84,7 @@ class Loader(BaseLoader[Batch]):
         split: Literal["train", "validation"] | None = None,
         validation_fraction: float | None = None,
         split_seed: int = 0,
+        split_by: str | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
@@ -122,7 +122,7 @@ class Loader(BaseLoader[Batch]):
                 drop_last=_arguments.flag(drop_last, "drop_last"),
                 rank=rank,
                 world_size=world_size,
-                split=_split(split, validation_fraction, split_seed),
+                split=_split(split, validation_fraction, split_seed, split_by),
             ),
             threads=None if threads is None else _arguments.integer(threads, "threads", 1),
             memory=None if memory is None else _arguments.size(memory, "memory"),

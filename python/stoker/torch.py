@@ -233,6 +233,7 @@ class Dataset(IterableDataset[Any]):
                 "for a process that is being started. Save its state_dict(), or create it anew."
             )
         _follow_worker_being_started()
+        len(self)  # notes in the shared position which split another loader's state has chosen
         return self.__dict__ | {"_opened": None, "_stand_in": None, "_consumer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

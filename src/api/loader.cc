@@ -37,6 +37,8 @@ LoaderOptions options_of(const LoaderSettings& settings) {
       .rank = settings.rank.value_or(launch.rank),
       .world_size = settings.rank ? settings.world_size.value_or(1) : launch.known_world_size()};
   order.shuffle_window = settings.shuffle_window_bytes.value_or(order.shuffle_window);
+  order.split = parse_split(settings.split, settings.validation_fraction, settings.split_seed,
+                            settings.split_by);
   const auto check = [](const char* name, std::int64_t value, std::int64_t least,
                         std::int64_t most) {
     if (value < least || value > most)

@@ -36,6 +36,10 @@ struct LoaderSettings {
   std::optional<std::string> format{};
   std::vector<std::string> storage_options{};  // each KEY=VALUE
   std::vector<std::string> classes{};          // of class folders, by label; default: all, sorted
+  std::optional<std::string> split{};          // "train" or "validation"
+  std::optional<double> validation_fraction{};
+  std::int64_t split_seed = 0;
+  std::optional<std::string> split_by{};
 };
 
 // Row-major. It keeps its memory alive, also beyond its batch and its loader.

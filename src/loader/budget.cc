@@ -64,6 +64,16 @@ void check_fits_in_memory(const Job& job) {
       format_bytes(window), format_bytes(reader), format_bytes(total)));
 }
 
+void check_window_fits(const Job& restored, const Budget& budget, const Job& usual) {
+  if (restored.plan().window_steps() <= usual.plan().window_steps()) return;
+  const Bytes least = restored.most_window_bytes() + restored.most_extent_reader_bytes();
+  if (least <= budget.admission) return;
+  throw ConfigError(fmt::format(
+      "the state's epoch goes on with the shuffle window that it was saved with, which takes {}, "
+      "but memory is {}. Raise memory, use the same shuffle_window, or start the epoch afresh.",
+      format_bytes(least), format_bytes(budget.total)));
+}
+
 Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads,
                    std::optional<std::int64_t> prefetch, std::optional<int> requests) {
   const Bytes window = job.most_window_bytes();

@@ -32,6 +32,10 @@ struct Budget {
 Budget plan_budget(const Job& job, std::optional<Bytes> stated, int threads,
                    std::optional<std::int64_t> prefetch, std::optional<int> requests);
 
+// A restored state keeps its shuffle window to the end of the epoch. Throws ConfigError if
+// `budget`, which was planned for `usual`, cannot hold that.
+void check_window_fits(const Job& restored, const Budget& budget, const Job& usual);
+
 // Throws ConfigError if not even the least that works can be had on this host.
 void check_fits_in_memory(const Job& job);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <limits>
 #include <mutex>
@@ -76,6 +77,7 @@ struct Cursor::Record {
   RobustMutex mutex;
   Progress progress;
   LoadedState loaded;
+  std::atomic<SplitChoice> split{SplitChoice{}};
 };
 
 Cursor::Cursor() : own_(std::make_unique<Record>()), record_(own_.get()) {}
@@ -90,6 +92,7 @@ void Cursor::inherit(const Cursor& parent) {
   record_->progress = parent.record_->progress;
   record_->progress.is_open = false;
   record_->loaded = parent.record_->loaded;
+  choose_split(parent.split_choice());
 }
 
 void Cursor::share(std::span<std::byte> memory) {
@@ -99,6 +102,7 @@ void Cursor::share(std::span<std::byte> memory) {
     std::construct_at(shared);
     shared->progress = record_->progress;
     shared->loaded = record_->loaded;
+    shared->split = split_choice();
   }
   record_ = shared;
 }
@@ -216,5 +220,9 @@ std::string Cursor::loaded_state() const {
   const std::scoped_lock lock(record_->mutex);
   return {record_->loaded.text.data(), record_->loaded.size};
 }
+
+void Cursor::choose_split(SplitChoice choice) { record_->split = choice; }
+
+Cursor::SplitChoice Cursor::split_choice() const { return record_->split; }
 
 }  // namespace stoker

@@ -31,6 +31,12 @@ class Cursor {
     Place start;
   };
 
+  // See KeptSplit.
+  struct alignas(2) SplitChoice {
+    bool is_of_format_2 = false;
+    bool is_from_state = false;
+  };
+
   Cursor();
   Cursor(const Cursor&) = delete;
   Cursor& operator=(const Cursor&) = delete;
@@ -67,6 +73,10 @@ class Cursor {
   [[nodiscard]] bool was_read_in_worker() const;
   [[nodiscard]] std::uint64_t loads() const;  // how many so far
   [[nodiscard]] std::string loaded_state() const;
+
+  // These two take no lock.
+  void choose_split(SplitChoice choice);
+  [[nodiscard]] SplitChoice split_choice() const;
 
  private:
   struct Record;

@@ -10,18 +10,39 @@ constexpr Bytes kColumnOverhead = 256;  // a Column, its shape, and what malloc 
 
 Bytes with_slack(Bytes bytes) { return bytes * 9 / 8; }
 
+// Saved states rely on it never changing. The extents count, because shuffling permutes them.
+std::uint64_t digest_of(const Source& source) {
+  std::uint64_t digest = source.fingerprint();
+  const std::int64_t differing = source.has_equal_extents() ? 1 : source.extent_count();
+  for (std::int64_t extent = 0; extent < differing; ++extent) {
+    digest = mix_bits(digest ^ source.origin(extent).contents);
+    digest = mix_bits(digest + source.extent_rows(extent).count);
+  }
+  return digest;
+}
+
 }  // namespace
 
-Job::Job(std::shared_ptr<const Source> source, Transforms transforms, const OrderOptions& order,
-         std::span<const EarlierStage> earlier)
+Job::Job(std::shared_ptr<const Source> source, Transforms transforms, const OrderOptions& order)
     : source_(std::move(source)),
       transforms_(std::move(transforms)),
-      plan_(*source_, order, earlier),
+      plan_(*source_, order),
       schema_(source_->schema()),
+      data_digest_(digest_of(*source_)),
       ragged_columns_(std::ranges::count_if(schema_, &Field::is_ragged)),
       finishes_on_demand_(std::ranges::any_of(transforms_, &Transform::works_by_row)) {
   for (const auto& transform : transforms_) transform_row_bytes_ += transform->describe(schema_);
 }
+
+Job::Job(const Job& other, Plan plan)
+    : source_(other.source_),
+      transforms_(other.transforms_),
+      plan_(std::move(plan)),
+      schema_(other.schema_),
+      data_digest_(other.data_digest_),
+      ragged_columns_(other.ragged_columns_),
+      finishes_on_demand_(other.finishes_on_demand_),
+      transform_row_bytes_(other.transform_row_bytes_) {}
 
 Bytes Job::batch_bytes() const {
   Bytes bytes = 0;

@@ -16,19 +16,18 @@ using Transforms = std::vector<std::shared_ptr<const Transform>>;
 class Job {
  public:
   // Throws ConfigError.
-  Job(std::shared_ptr<const Source> source, Transforms transforms, const OrderOptions& order,
-      std::span<const EarlierStage> earlier = {});
-
-  // The rest of an epoch that began on other world sizes.
-  [[nodiscard]] Job after(std::span<const EarlierStage> earlier) const {
-    return {source_, transforms_, plan_.options(), earlier};
-  }
+  Job(std::shared_ptr<const Source> source, Transforms transforms, const OrderOptions& order);
+  // The same data as `other`, by a plan that was made from its own.
+  Job(const Job& other, Plan plan);
 
   [[nodiscard]] const Source& source() const { return *source_; }
   [[nodiscard]] const std::shared_ptr<const Source>& shared_source() const { return source_; }
   [[nodiscard]] const Transforms& transforms() const { return transforms_; }
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const Schema& schema() const { return schema_; }  // after the transforms
+
+  // Tells this data from other data, also of the same names and sizes, but not from a copy.
+  [[nodiscard]] std::uint64_t data_digest() const { return data_digest_; }
 
   // Whether batches need more work once their window's rows are all read.
   [[nodiscard]] bool needs_finishing() const { return ragged_columns_ > 0 || !transforms_.empty(); }
@@ -58,6 +57,7 @@ class Job {
   Transforms transforms_;
   Plan plan_;
   Schema schema_;
+  std::uint64_t data_digest_;
   std::int64_t ragged_columns_ = 0;
   bool finishes_on_demand_ = false;
   Bytes transform_row_bytes_ = 0;

@@ -13,6 +13,7 @@
 #include "core/launcher.h"
 #include "loader/advice.h"
 #include "loader/cursor.h"
+#include "loader/kept_split.h"
 #include "loader/pipeline.h"
 #include "loader/state.h"
 
@@ -34,11 +35,12 @@ int thread_count(std::optional<int> stated) {
 }  // namespace
 
 struct Loader::Running {
-  Running(Job work, const Pipeline::Options& options, BufferPool& pool, PipelineMeters& meters)
-      : job(std::move(work)), pipeline(job, options, pool, meters) {}
+  Running(std::shared_ptr<const Job> work, const Pipeline::Options& options, BufferPool& pool,
+          PipelineMeters& meters)
+      : job(std::move(work)), pipeline(*job, options, pool, meters) {}
 
   Seconds counted_cpu = process_cpu_time();
-  const Job job;
+  const std::shared_ptr<const Job> job;
   Pipeline pipeline;
 
   // Guarded by Shared::mutex.
@@ -48,32 +50,33 @@ struct Loader::Running {
 };
 
 struct Loader::Shared {
-  Shared(std::shared_ptr<const Job> work, const Budget& memory, int thread_count,
+  Shared(std::shared_ptr<EpochJobs> work, const Budget& memory, int thread_count,
          const ReadObserver& on_read)
-      : job(std::move(work)),
+      : jobs(std::move(work)),
         budget(memory),
         threads(thread_count),
-        pool(std::make_shared<BufferPool>(budget.pool, budget.caller_allowance)) {
+        pool(std::make_shared<BufferPool>(budget.pool, budget.caller_allowance)),
+        kept_split(*jobs->as_made(), cursor) {
     meters.read.on_read = on_read;
   }
   Shared(const Shared&) = delete;
   Shared& operator=(const Shared&) = delete;
   ~Shared() { pool->set_limit(0); }  // batches that the caller keeps keep the pool alive
 
+  [[nodiscard]] const std::shared_ptr<const Job>& usual_job() const {
+    return kept_split.is_of_format_2() ? jobs->of_format_2() : jobs->as_made();
+  }
+
   // These need `mutex`.
   [[nodiscard]] Position position_at(const Cursor::Place& place) {
     // A process that shares the cursor may have loaded the state.
     if (const std::uint64_t loads = cursor.loads(); loads != loads_seen) {
-      loaded = restore_state(*job, cursor.loaded_state());
+      loaded = restore_state(*jobs, cursor.loaded_state()).job;
       loads_seen = loads;
     }
-    Position position = place.continues_loaded ? loaded : Position{};
-    position.epoch = place.epoch;
-    position.step = place.step;
-    return position;
-  }
-  [[nodiscard]] std::int64_t steps_in(const Position& position) const {
-    return job->after(position.earlier).plan().steps();
+    return {.epoch = place.epoch,
+            .step = place.step,
+            .job = place.continues_loaded ? loaded : usual_job()};
   }
   // Ends the reading before it.
   [[nodiscard]] std::shared_ptr<Running> read(const Position& from, std::int64_t end_step) {
@@ -83,7 +86,7 @@ struct Loader::Shared {
                                     .threads = threads,
                                     .epoch = from.epoch,
                                     .steps = {.first = from.step, .count = end_step - from.step}};
-    auto running = std::make_shared<Running>(job->after(from.earlier), options, *pool, meters);
+    auto running = std::make_shared<Running>(from.job, options, *pool, meters);
     current = running;
     return running;
   }
@@ -95,15 +98,16 @@ struct Loader::Shared {
   }
 
   const ForkDetector fork;
-  const std::shared_ptr<const Job> job;
+  const std::shared_ptr<EpochJobs> jobs;
   const Budget budget;
   const int threads;
   const std::shared_ptr<BufferPool> pool;
   PipelineMeters meters;
   Cursor cursor;
+  KeptSplit kept_split;
 
   std::mutex mutex;
-  Position loaded;  // what the cursor's loaded state says
+  std::shared_ptr<const Job> loaded;  // of the cursor's loaded state
   std::uint64_t loads_seen = 0;
   std::weak_ptr<Running> current;
   RankFigures figures;  // the consumer's side
@@ -215,25 +219,27 @@ Position Loader::Pass::position() const {
 
 Loader::Loader(std::shared_ptr<const Source> source, Transforms transforms,
                const LoaderOptions& options, std::vector<std::string> warnings)
-    : job_(std::make_shared<const Job>(std::move(source), std::move(transforms), options.order)),
-      data_warnings_(warnings),
-      warnings_(std::move(warnings)),
-      options_(options) {
+    : data_warnings_(warnings), warnings_(std::move(warnings)), options_(options) {
+  const auto made =
+      std::make_shared<const Job>(std::move(source), std::move(transforms), options.order);
   const int threads = thread_count(options.threads);
   shared_ = std::make_shared<Shared>(
-      job_, plan_budget(*job_, options.memory, threads, options.prefetch, options.requests),
-      threads, options.on_read);
-  std::ranges::move(warnings_about(*job_), std::back_inserter(warnings_));
+      std::make_shared<EpochJobs>(made, options.open_as_format_2),
+      plan_budget(*made, options.memory, threads, options.prefetch, options.requests), threads,
+      options.on_read);
+  std::ranges::move(warnings_about(*made), std::back_inserter(warnings_));
 }
 
 Loader::~Loader() {
   if (shared_->fork.forked()) never_destroy(std::move(shared_));
 }
 
+const Job& Loader::job() const { return *shared_->usual_job(); }
+
 const Budget& Loader::budget() const { return shared_->budget; }
 
 Loader::Pass Loader::start(std::optional<std::int64_t> end_step, Loop loop) {
-  check_fits_in_memory(*job_);
+  check_fits_in_memory(job());
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
   const Cursor::Turn turn = state.cursor.begin(loop != Loop::kHere);
@@ -241,7 +247,7 @@ Loader::Pass Loader::start(std::optional<std::int64_t> end_step, Loop loop) {
   trip->ticket = turn.ticket;
   trip->loop = loop;
   trip->start = state.position_at(turn.start);
-  trip->epoch_steps = state.steps_in(trip->start);
+  trip->epoch_steps = trip->start.job->plan().steps();
   trip->end_step =
       std::clamp(end_step.value_or(trip->epoch_steps), trip->start.step, trip->epoch_steps);
   trip->running = state.read(trip->start, trip->end_step);
@@ -256,7 +262,7 @@ void Loader::release() {
   state.pool->set_limit(0);
 }
 
-void Loader::set_epoch(std::int64_t epoch) { cursor().set_epoch(epoch, job_->plan().steps()); }
+void Loader::set_epoch(std::int64_t epoch) { cursor().set_epoch(epoch, job().plan().steps()); }
 
 std::int64_t Loader::epoch() { return cursor().epoch(); }
 
@@ -266,24 +272,27 @@ std::int64_t Loader::steps_left() {
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
   const Position start = state.position_at(state.cursor.next_start());
-  return state.steps_in(start) - start.step;
+  return start.job->plan().steps() - start.step;
 }
 
 std::string Loader::save() {
   Shared& state = *shared();
   const std::scoped_lock lock(state.mutex);
-  return save_state(*job_, state.position_at(state.cursor.reached()));
+  return save_state(state.position_at(state.cursor.reached()));
 }
 
 void Loader::restore(std::string_view saved) {
-  const Position position = restore_state(*job_, saved);
   Shared& state = *shared();
+  const Position position = restore_state(*state.jobs, saved);
+  const Plan& plan = position.job->plan();
+  check_window_fits(*position.job, state.budget, *state.jobs->as_made());
+  state.kept_split.take_from_state(plan.options().follows_format_2);
   const Cursor::Place place{.epoch = position.epoch,
                             .step = position.step,
-                            .continues_loaded = !position.earlier.empty(),
-                            .is_epoch_start = position.step == 0 && position.earlier.empty()};
+                            .continues_loaded = position.job != state.usual_job(),
+                            .is_epoch_start = position.step == 0 && plan.earlier().empty()};
   const std::scoped_lock lock(state.mutex);
-  state.cursor.load(save_state(*job_, position), place, position.step == state.steps_in(position));
+  state.cursor.load(save_state(position), place, position.step == plan.steps());
 }
 
 ReadBytes Loader::bytes_read() {
@@ -330,7 +339,7 @@ Account Loader::account() {
   figures.budget = state.budget.total;
   figures.budget_for_overlap = state.budget.for_overlap;
   figures.pool = state.pool->peaks();
-  figures.decodes_images = job_->finishes_on_demand();
+  figures.decodes_images = job().finishes_on_demand();
   figures.samples_graph = options_.samples_graph;
   figures.threads = state.threads;
   figures.cores = cores();
@@ -349,7 +358,8 @@ void Loader::restart_account() {
 
 const std::shared_ptr<Loader::Shared>& Loader::shared() {
   if (shared_->fork.forked()) {
-    auto own = std::make_shared<Shared>(job_, shared_->budget, shared_->threads, options_.on_read);
+    auto own = std::make_shared<Shared>(shared_->jobs, shared_->budget, shared_->threads,
+                                        options_.on_read);
     own->cursor.inherit(shared_->cursor);
     never_destroy(std::move(shared_));
     shared_ = std::move(own);

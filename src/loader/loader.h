@@ -10,7 +10,7 @@
 
 #include "core/account.h"
 #include "core/threads.h"
-#include "loader/job.h"
+#include "loader/epoch_jobs.h"
 
 namespace stoker {
 
@@ -29,6 +29,7 @@ struct LoaderOptions {
   std::function<RetryCounts()> retries;  // of the storage
   bool samples_graph = false;
   ReadObserver on_read;
+  OpenAsFormat2 open_as_format_2;
 };
 
 // Turns a Source into one rank's batches. Thread-safe. It has threads only during a pass, and a
@@ -92,7 +93,9 @@ class Loader {
   Loader& operator=(const Loader&) = delete;
   ~Loader();
 
-  [[nodiscard]] const Job& job() const { return *job_; }
+  // Of a whole epoch. It lives as long as the Loader, but a restored state may put another in its
+  // place; see KeptSplit.
+  [[nodiscard]] const Job& job() const;
   [[nodiscard]] const LoaderOptions& options() const { return options_; }  // as they were given
   [[nodiscard]] const Budget& budget() const;
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
@@ -129,7 +132,6 @@ class Loader {
   // Replaces what belongs to the parent after a fork.
   const std::shared_ptr<Shared>& shared();
 
-  std::shared_ptr<const Job> job_;
   std::vector<std::string> data_warnings_;
   std::vector<std::string> warnings_;  // those, and the plan's
   LoaderOptions options_;

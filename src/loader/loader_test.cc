@@ -10,6 +10,7 @@
 #include "core/testing.h"
 #include "loader/budget.h"
 #include "loader/fake_source.h"
+#include "loader/held_out.h"
 
 namespace stoker {
 namespace {
@@ -259,7 +260,7 @@ TEST(Loader, ResumesWithTheExactRemainingBatchesAndThenWholeEpochs) {
   }
 }
 
-TEST(Loader, ResumingOnOtherWorldSizesGivesEachRemainingRowOnce) {
+TEST(Loader, ResumingWithOtherWorldAndBatchSizesGivesEachRemainingRowOnce) {
   for (int seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     Scenario scenario(seed);
@@ -276,6 +277,7 @@ TEST(Loader, ResumingOnOtherWorldSizesGivesEachRemainingRowOnce) {
     std::int64_t most_dropped = 0;
     for (int changes_left = 1 + (seed % 4); changes_left >= 0; --changes_left) {
       order.world_size = static_cast<int>(1 + random.below(5));
+      if (random.below(3) == 0) order.batch_size = 1 + random.below(12);
       most_dropped = std::max(most_dropped, (order.batch_size * order.world_size) - 1);
       const std::int64_t percent = changes_left == 0 ? 100 : random.below(seed % 9 == 0 ? 200 : 60);
       std::set<std::string> next_states;
@@ -318,7 +320,7 @@ TEST(Loader, ResumingReadsNothingBeforeItsWindow) {
   EXPECT_LE(source->rows_read, loader.job().plan().window_steps() * 50);
 }
 
-TEST(Split, SidesAreDisjointExactAndTheSameForAnyOrder) {
+TEST(Split, SidesAreDisjointInProportionAndTheSameForAnyOrder) {
   for (int seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
     Scenario scenario(seed);
@@ -335,7 +337,8 @@ TEST(Split, SidesAreDisjointExactAndTheSameForAnyOrder) {
       return sorted(joined(all));
     };
     const Ids validation = side(Split::Side::kValidation, {.order = {.batch_size = 64}});
-    EXPECT_EQ(std::ssize(validation), std::llround(fraction * static_cast<double>(source->rows())));
+    EXPECT_NEAR(static_cast<double>(validation.size()),
+                fraction * static_cast<double>(source->rows()), 1.5);
     EXPECT_EQ(side(Split::Side::kValidation, scenario.options), validation);
     EXPECT_EQ(sorted(joined({side(Split::Side::kTrain, scenario.options), validation})),
               first_ids(source->rows()));
@@ -344,17 +347,50 @@ TEST(Split, SidesAreDisjointExactAndTheSameForAnyOrder) {
 
 TEST(Split, EveryRowIsEquallyLikelyToBeHeldOut) {
   constexpr int kRows = 600;
-  std::vector<int> held_out(kRows);
+  const FakeSource source(Ids{kRows});
+  std::vector<Slot> held_out(kRows);
+  std::vector<Slot> marks(kRows);
   for (int seed = 0; seed < 2000; ++seed) {
-    const RowFilter filter(
-        kRows, Split{.side = Split::Side::kValidation, .validation_fraction = 0.1, .seed = seed});
-    const std::vector<Slot> slots(60);
-    std::span<const Slot> left = slots;
-    std::vector<Slot> spread(kRows);
-    filter.spread(0, left, spread);
-    for (int row = 0; row < kRows; ++row) held_out[row] += spread[row] == kNoSlot ? 0 : 1;
+    hold_out_by_file(source, {.validation_fraction = 0.1, .seed = seed})->mark(0, 0, marks);
+    for (int row = 0; row < kRows; ++row) held_out[row] += marks[row];
   }
   EXPECT_THAT(held_out, testing::Each(testing::AllOf(testing::Gt(140), testing::Lt(260))));
+}
+
+TEST(Split, FilesOfOneRowGiveTheFractionWithoutBias) {
+  constexpr int kDraws = 100000;
+  const FakeSource source(Ids{1});
+  for (const double fraction : {0.15, 0.4, 0.6}) {
+    double held_out = 0;
+    for (int seed = 0; seed < kDraws; ++seed) {
+      const auto rule = hold_out_by_file(source, {.validation_fraction = fraction, .seed = seed});
+      held_out += static_cast<double>(rule->count(0, 1));
+    }
+    EXPECT_NEAR(held_out / kDraws, fraction, 0.005);
+  }
+}
+
+TEST(Split, EveryRuleCountsTheRowsThatItMarks) {
+  const FakeSource source(Ids{1, 2500, 64, 3000});
+  Random random(RandomUse::kTest, {});
+  std::vector<std::uint64_t> words(divide_up(source.rows(), 64));
+  std::ranges::generate(words, [&] { return random.next(); });
+  for (int seed = 0; seed < 30; ++seed) {
+    const Split split{.validation_fraction = 0.01 + (0.98 * random.uniform()), .seed = seed};
+    for (const auto& rule : {hold_out_by_file(source, split), hold_out_by_block(source, split),
+                             hold_out_marked(source, words)}) {
+      const std::int64_t extent = random.below(source.extent_count());
+      const std::int64_t rows = source.extent_rows(extent).count;
+      const std::int64_t first = random.below(rows);
+      std::vector<Slot> marks(rows - first);
+      rule->mark(extent, first, marks);
+      std::int64_t count = rule->count(extent, first);
+      for (std::int64_t row = first; row < rows; ++row) {
+        count += marks[row - first];
+        ASSERT_EQ(rule->count(extent, row + 1), count) << "seed " << seed << ", row " << row;
+      }
+    }
+  }
 }
 
 TEST(Loader, TooSmallABudgetIsRefusedNamingOneThatWorks) {

@@ -31,13 +31,26 @@ struct OrderOptions {
   std::optional<std::int64_t> window_rows;  // in place of shuffle_window; rounded up
   bool permutes_extents = true;             // when shuffling
   int streams = 1;  // a rank's share is cut into this many, which take turns row by row
+
+  // For going on as a saved state did.
+  std::optional<std::int64_t> window_steps;  // in place of shuffle_window
+  bool follows_format_2 = false;             // in its list of files and its split
 };
 
-// Steps of an epoch that were taken before the world size changed.
+// Steps of an epoch that were taken before the world size or the batch size changed.
 struct EarlierStage {
-  bool operator==(const EarlierStage&) const = default;
+  // The options that it ran with, as seen from its first rank.
+  [[nodiscard]] OrderOptions applied_to(OrderOptions options) const {
+    options.rank = 0;
+    options.world_size = world_size;
+    options.batch_size = batch_size;
+    options.window_steps = window_steps;
+    return options;
+  }
 
   int world_size = 1;
+  std::int64_t batch_size = 1;
+  std::optional<std::int64_t> window_steps;  // as in OrderOptions
   std::int64_t steps = 0;
 };
 

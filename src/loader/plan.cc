@@ -7,26 +7,28 @@
 
 namespace stoker {
 
-Plan::Plan(const Source& source, const OrderOptions& options, std::span<const EarlierStage> earlier)
+Plan::Plan(const Source& source, const OrderOptions& options)
     : source_(source),
       options_(options),
-      first_world_size_(earlier.empty() ? options.world_size : earlier.front().world_size),
-      filter_(source.rows(), options.split),
-      stage_(filter_.count({.first = 0, .count = source.rows()}), source.schema(), options, 0) {
-  if (!earlier.empty() && options.streams > 1) {
+      filter_(source, options.split),
+      stage_(next_stage(options)) {}
+
+Plan::Plan(const Plan& other, const OrderOptions& options, std::vector<EarlierStage> earlier)
+    : source_(other.source_),
+      options_(options),
+      earlier_(std::move(earlier)),
+      filter_(other.filter_),
+      stage_(other.stage_) {
+  if (!earlier_.empty() && options.streams > 1) {
     throw std::logic_error("interleaved streams cannot resume on another world size");
   }
-  for (const auto [world_size, steps] : earlier) {
-    remainders_.emplace_back(next_stage(world_size), steps);
-  }
-  stage_ = next_stage(options.world_size);
+  for (const EarlierStage& stage : earlier_)
+    remainders_.emplace_back(next_stage(stage.applied_to(options)), stage.steps);
+  stage_ = next_stage(options);
 }
 
-Stage Plan::next_stage(int world_size) const {
-  OrderOptions options = options_;
-  options.rank = 0;
-  options.world_size = world_size;
-  return {remainders_.empty() ? stage_.rows() : remainders_.back().rows(), source_.schema(),
+Stage Plan::next_stage(const OrderOptions& options) const {
+  return {remainders_.empty() ? filter_.rows() : remainders_.back().rows(), source_.schema(),
           options, static_cast<int>(remainders_.size())};
 }
 
@@ -123,7 +125,7 @@ std::int64_t Plan::Cursor::seek(Stream& stream, std::int64_t row) const {
   const bool is_permuted = plan_.options_.shuffle && plan_.options_.permutes_extents;
   for (;; ++stream.position) {
     const std::int64_t extent = is_permuted ? extent_order_(stream.position) : stream.position;
-    const std::int64_t end = stream.extent_first + plan_.filter_.count(source.extent_rows(extent));
+    const std::int64_t end = stream.extent_first + plan_.filter_.count(extent);
     if (row < end) return extent;
     stream.extent_first = end;
   }
@@ -135,12 +137,12 @@ void Plan::Cursor::add_runs(int stream, Range rows, std::int64_t next_row, std::
   for (std::int64_t row = rows.first; row < rows.end(); row += runs.back().taken) {
     const std::int64_t extent = seek(place, row);
     const Range stored = plan_.source_.extent_rows(extent);
-    const std::int64_t available = filter.count(stored);
+    const std::int64_t available = filter.count(extent);
     const std::int64_t used = row - place.extent_first;
     const std::int64_t taken = std::min(rows.end() - row, available - used);
-    const std::int64_t first = filter.prefix_with(stored, used);
+    const std::int64_t first = filter.prefix_with(extent, used);
     const auto end_after = [&](std::int64_t count) {
-      return count >= available ? stored.count : filter.prefix_with(stored, count);
+      return count >= available ? stored.count : filter.prefix_with(extent, count);
     };
     runs.push_back({.extent = extent,
                     .rows = {.first = first, .count = end_after(used + taken) - first},

@@ -36,9 +36,11 @@ struct Window {
 // Immutable and thread-safe; `source` must outlive it.
 class Plan {
  public:
-  // Each of `earlier` took no more steps than it had. Throws ConfigError.
-  Plan(const Source& source, const OrderOptions& options,
-       std::span<const EarlierStage> earlier = {});
+  // Of a whole epoch. Throws ConfigError.
+  Plan(const Source& source, const OrderOptions& options);
+  // The rest of an epoch of the same rows as `other`. Each of `earlier` took no more steps than it
+  // had.
+  Plan(const Plan& other, const OrderOptions& options, std::vector<EarlierStage> earlier);
 
   // The windows of an epoch, that hold `steps`.
   class Cursor {
@@ -77,10 +79,13 @@ class Plan {
   [[nodiscard]] const RowFilter& filter() const { return filter_; }
   [[nodiscard]] std::int64_t rows() const { return stage_.rows(); }    // of all ranks
   [[nodiscard]] std::int64_t steps() const { return stage_.steps(); }  // the same on every rank
-  [[nodiscard]] int first_world_size() const { return first_world_size_; }  // of the epoch
+  [[nodiscard]] const std::vector<EarlierStage>& earlier() const { return earlier_; }
+  [[nodiscard]] int first_world_size() const {  // of the epoch
+    return earlier_.empty() ? options_.world_size : earlier_.front().world_size;
+  }
   [[nodiscard]] std::int64_t batch_rows(std::int64_t step) const;
 
-  // Upper bounds, the same on every rank. Earlier stages only lower them.
+  // Upper bounds, the same on every rank.
   [[nodiscard]] std::int64_t most_batch_rows() const { return stage_.most_batch_rows(); }
   [[nodiscard]] std::int64_t window_steps() const { return stage_.window_steps(); }
   [[nodiscard]] std::int64_t most_window_rows() const;
@@ -90,11 +95,11 @@ class Plan {
   [[nodiscard]] unsigned slot_row_bits() const { return stage_.slot_row_bits(); }
 
  private:
-  [[nodiscard]] Stage next_stage(int world_size) const;
+  [[nodiscard]] Stage next_stage(const OrderOptions& options) const;
 
   const Source& source_;
   OrderOptions options_;
-  int first_world_size_;
+  std::vector<EarlierStage> earlier_;
   RowFilter filter_;
   std::vector<Remainder> remainders_;  // of the earlier stages
   Stage stage_;

@@ -7,79 +7,74 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "core/random.h"
 #include "core/text.h"
+#include "loader/held_out.h"
 
 namespace stoker {
 
-RowFilter::RowFilter(std::int64_t rows, const std::optional<Split>& split)
-    : rows_(rows), split_(split.has_value()) {
-  if (!split) return;
-  const double fraction = split->validation_fraction;
+std::optional<Split> parse_split(const std::optional<std::string>& side,
+                                 std::optional<double> validation_fraction, std::int64_t seed,
+                                 const std::optional<std::string>& by) {
+  if (!side && !validation_fraction && !by) return std::nullopt;
+  if ((side != "train" && side != "validation") || !validation_fraction) {
+    throw ConfigError(fmt::format(
+        "split is {} and validation_fraction is {}. Give both: \"train\" or \"validation\", and a "
+        "fraction such as 0.1.",
+        side ? '"' + *side + '"' : "not set",
+        validation_fraction ? fmt::to_string(*validation_fraction) : "not set"));
+  }
+  const double fraction = *validation_fraction;
   if (std::isnan(fraction) || fraction <= 0 || fraction >= 1) {
     throw ConfigError(
         fmt::format("validation_fraction is {}, but must be above 0 and below 1.", fraction));
   }
+  return Split{.side = side == "train" ? Split::Side::kTrain : Split::Side::kValidation,
+               .validation_fraction = fraction,
+               .seed = seed,
+               .by = by};
+}
+
+RowFilter::RowFilter(const Source& source, const std::optional<Split>& split)
+    : source_(&source), rows_(source.rows()) {
+  if (!split) return;
+  held_out_ = split->held_out ? split->held_out : hold_out_by_file(source, *split);
   takes_validation_ = split->side == Split::Side::kValidation;
-  seed_ = split->seed;
-  validation_rows_ = std::llround(fraction * static_cast<double>(rows));
-  if (validation_rows_ == 0 || validation_rows_ == rows) {
+  std::int64_t validation = 0;
+  for (std::int64_t extent = 0; extent < source.extent_count(); ++extent)
+    validation += held_out_->count(extent, source.extent_rows(extent).count);
+  if (validation == 0 || validation == rows_) {
     throw ConfigError(fmt::format(
-        "validation_fraction {} of {} leaves no row for {}. Change it, or use more data.", fraction,
-        counted(rows, "row"), validation_rows_ == 0 ? "validation" : "training"));
+        "validation_fraction {} of {}{} leaves no row for {}. Change it or split_seed, or use more "
+        "data.",
+        split->validation_fraction,
+        split->by ? fmt::format("the values of \"{}\" in ", *split->by) : "", counted(rows_, "row"),
+        validation == 0 ? "validation" : "training"));
   }
-  phase_ = Random(RandomUse::kSplit, {seed_}).below(rows);
+  rows_ = takes_validation_ ? validation : rows_ - validation;
 }
 
-std::int64_t RowFilter::count(Range rows) const {
-  return split_ ? count_before(rows.end()) - count_before(rows.first) : rows.count;
+std::int64_t RowFilter::count(std::int64_t extent) const {
+  return count(extent, source_->extent_rows(extent).count);
 }
 
-std::int64_t RowFilter::prefix_with(Range rows, std::int64_t taken) const {
-  if (!split_ || taken == 0) return taken;
-  const std::int64_t goal = count_before(rows.first) + taken;
+std::int64_t RowFilter::count(std::int64_t extent, std::int64_t rows) const {
+  const std::int64_t validation = held_out_ ? held_out_->count(extent, rows) : 0;
+  return takes_validation_ ? validation : rows - validation;
+}
+
+std::int64_t RowFilter::prefix_with(std::int64_t extent, std::int64_t taken) const {
+  if (takes_all() || taken == 0) return taken;
   return *std::ranges::partition_point(
-      std::views::iota(taken, rows.count + 1),
-      [&](std::int64_t length) { return count_before(rows.first + length) < goal; });
+      std::views::iota(taken, source_->extent_rows(extent).count + 1),
+      [&](std::int64_t length) { return count(extent, length) < taken; });
 }
 
-void RowFilter::spread(std::int64_t first, std::span<const Slot>& slots,
+void RowFilter::spread(std::int64_t extent, std::int64_t first, std::span<const Slot>& slots,
                        std::span<Slot> out) const {
-  std::bitset<kBlock> validation = validation_in(first / kBlock);
+  held_out_->mark(extent, first, out);
   std::size_t used = 0;
-  std::int64_t row = first;
-  for (Slot& slot : out) {
-    if (row % kBlock == 0 && row != first) validation = validation_in(row / kBlock);
-    slot = validation[row++ % kBlock] == takes_validation_ ? slots[used++] : kNoSlot;
-  }
+  for (Slot& slot : out) slot = (slot == 1) == takes_validation_ ? slots[used++] : kNoSlot;
   slots = slots.subspan(used);
-}
-
-std::int64_t RowFilter::count_before(std::int64_t row) const {
-  std::int64_t validation = validation_before(row / kBlock);
-  if (const std::int64_t within = row % kBlock; within > 0) {
-    validation +=
-        static_cast<std::int64_t>((validation_in(row / kBlock) << (kBlock - within)).count());
-  }
-  return takes_validation_ ? validation : row - validation;
-}
-
-std::int64_t RowFilter::validation_before(std::int64_t block) const {
-  const __int128_t row = std::min(block * kBlock, rows_);
-  return static_cast<std::int64_t>(((row * validation_rows_) + phase_) / rows_);
-}
-
-// Floyd's sampling: one draw for each row chosen.
-std::bitset<RowFilter::kBlock> RowFilter::validation_in(std::int64_t block) const {
-  const std::int64_t size = std::min(kBlock, rows_ - (block * kBlock));
-  const std::int64_t share = validation_before(block + 1) - validation_before(block);
-  Random random(RandomUse::kSplit, {seed_, block});
-  std::bitset<kBlock> chosen;
-  for (std::int64_t last = size - share; last < size; ++last) {
-    const std::int64_t drawn = random.below(last + 1);
-    chosen[chosen[drawn] ? last : drawn] = true;
-  }
-  return chosen;
 }
 
 }  // namespace stoker

@@ -62,8 +62,8 @@ Stage::Stage(std::int64_t rows, const Schema& schema, const OrderOptions& option
   const std::int64_t wanted = options.window_rows
                                   ? divide_up(*options.window_rows, batch_rows)
                                   : window / window_bytes_per_batch(schema, batch_rows);
-  window_steps_ =
-      std::max<std::int64_t>(1, std::min({wanted, steps_, kMostSlots >> bits_for(batch_rows)}));
+  window_steps_ = std::max<std::int64_t>(1, std::min({options.window_steps.value_or(wanted), steps_,
+                                                      kMostSlots >> bits_for(batch_rows)}));
 }
 
 unsigned Stage::slot_row_bits() const { return bits_for(most_batch_rows_); }

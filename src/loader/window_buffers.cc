@@ -86,7 +86,7 @@ void WindowBuffers::read(std::size_t run, int part, ExtentReader& reader) {
       rows.first = rows.end();
       rows.count = std::min(Job::kFilteredRowsPerRead, stored.rows.end() - rows.first);
       spread.resize(rows.count);
-      job_.plan().filter().spread(extent_first + rows.first, slots, spread);
+      job_.plan().filter().spread(stored.extent, rows.first, slots, spread);
       read_rows(rows, spread);
     }
   }

@@ -145,6 +145,11 @@ ClickData open_clicks(const ClickSpec& spec, const Poll& poll) {
   }
   const DatasetSpec& dataset = spec.dataset;
   ClickData data;
+  data.open_alike = [spec](const DatasetSpec& other) -> OpenedData {
+    ClickSpec alike = spec;
+    alike.dataset = other;
+    return open_clicks(alike);  // NOLINT(cppcoreguidelines-slicing)
+  };
   open_with_storage(dataset, poll, data, [&](const Poll& check_stop) {
     FoundData found = find_clicks(*data.file_system, dataset.patterns, dataset.format,
                                   dataset.file_order, check_stop);

@@ -11,6 +11,7 @@
 #include "transforms/decode_images.h"
 #include "transforms/pad.h"
 #include "workload/image_columns.h"
+#include "workload/split_by.h"
 
 namespace stoker {
 namespace {
@@ -54,6 +55,7 @@ std::shared_ptr<const Source> open_source(const std::shared_ptr<const FileSystem
 void open_with_storage(const DatasetSpec& dataset, const Poll& poll, OpenedData& data,
                        const std::function<void(const Poll&)>& open) {
   if (dataset.selection.columns) validate(*dataset.selection.columns);
+  data.spec = dataset;
   const std::stop_source stop;
   data.file_system = open_storage(dataset.buckets, dataset.reading, stop.get_token());
   if (std::ranges::any_of(dataset.patterns, is_in_bucket)) data.requests = dataset.buckets.requests;
@@ -66,7 +68,7 @@ void open_with_storage(const DatasetSpec& dataset, const Poll& poll, OpenedData&
 
 OpenedData open_dataset(const DatasetSpec& dataset, const Poll& poll) {
   ColumnSelection selection = dataset.selection;
-  OpenedData data;
+  OpenedData data{.open_alike = [](const DatasetSpec& other) { return open_dataset(other); }};
   open_with_storage(dataset, poll, data, [&](const Poll& check_stop) {
     FoundData found = find_data(*data.file_system, dataset.patterns, dataset.format,
                                 dataset.file_order, check_stop);
@@ -90,7 +92,16 @@ OpenedData open_dataset(const DatasetSpec& dataset, const Poll& poll) {
   return data;
 }
 
-std::unique_ptr<Loader> make_loader(const OpenedData& data, LoaderOptions options) {
+std::unique_ptr<Loader> make_loader(const OpenedData& data, LoaderOptions options,
+                                    const Poll& poll) {
+  if (std::optional<Split>& split = options.order.split; split && split->by)
+    split->held_out = hold_out_by_column(data, options, poll);
+  options.open_as_format_2 = [spec = data.spec, open = data.open_alike] {
+    DatasetSpec earlier = spec;
+    earlier.file_order = FileOrder::kOfState2;
+    const OpenedData opened = open(earlier);
+    return std::pair(opened.source, opened.transforms);
+  };
   options.requests = data.requests;
   options.order.is_shuffled_by_transform |= data.is_augmented;
   if (data.has_row_per_file) options.order.shuffle_window = 0;

@@ -41,6 +41,9 @@ std::shared_ptr<const Source> open_source(const std::shared_ptr<const FileSystem
 
 // Checked files, of which any number of Loaders can be made.
 struct OpenedData {
+  DatasetSpec spec;
+  // Opens another spec in the same way as this one.
+  std::function<OpenedData(const DatasetSpec&)> open_alike;
   std::shared_ptr<const Source> source;
   Transforms transforms;
   std::vector<std::string> warnings;
@@ -59,12 +62,14 @@ void open_with_storage(const DatasetSpec& dataset, const Poll& poll, OpenedData&
 // Finds the files and checks them. Throws Error.
 OpenedData open_dataset(const DatasetSpec& dataset, const Poll& poll = {});
 
-// Plans the memory. Sets the options' `requests` and `retries`. Throws ConfigError.
-std::unique_ptr<Loader> make_loader(const OpenedData& data, LoaderOptions options);
+// Plans the memory, and reads the column of a split that has one. Sets the options that follow from
+// the data. Throws Error.
+std::unique_ptr<Loader> make_loader(const OpenedData& data, LoaderOptions options,
+                                    const Poll& poll = {});
 
 inline std::unique_ptr<Loader> open_loader(const DatasetSpec& dataset, LoaderOptions options,
                                            const Poll& poll = {}) {
-  return make_loader(open_dataset(dataset, poll), std::move(options));
+  return make_loader(open_dataset(dataset, poll), std::move(options), poll);
 }
 
 // Lists the files' problems instead of throwing for them.
