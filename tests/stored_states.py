@@ -96,7 +96,7 @@ def write_images(folder, kind):
     """Each is one shade, and is padded to a size that no encoder's version changes."""
     for shade in range(60):
         encoded = io.BytesIO()
-        Image.new("L", (8, 8), 4 * shade).save(encoded, kind, quality=100)
+        Image.new("L", (8, 8), 4 * shade).save(encoded, kind, quality=100, compress_level=0)
         path = folder / f"class-{shade % 3 * 5 + 2}" / f"photo-{shade}.{kind}"
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(encoded.getvalue().ljust(1000 + shade, b"\0"))
@@ -162,6 +162,10 @@ CASES = {
     "overlapping patterns": ("untidy", ["part-2.npy", "part-*.npy"], NARROW),
     "training side": ("npy", ["."], SHUFFLED | SPLIT),
     "validation side": ("npy", ["."], {"batch_size": 4} | SPLIT | {"split": "validation"}),
+    "split text": ("csv", ["."], NARROW | SPLIT | {"validation_fraction": 0.3}),
+    "split Parquet": ("parquet", ["."], NARROW | SPLIT | {"columns": ["x"]}),
+    "split by numbers": ("csv", ["."], NARROW | SPLIT | {"split_by": "x"}),
+    "split by text": ("parquet", ["."], NARROW | SPLIT | {"columns": ["x"], "split_by": "text"}),
     "split images": ("png", ["."], NARROW | SPLIT),
     "graph nodes": ("graph", ["store"], {"batch_size": 4, "shuffle": True, "seed": 11}),
     "graph edges": ("graph", ["store"], {"batch_size": 9, "shuffle": True, "seeds": "edges"}),
@@ -218,6 +222,8 @@ def main(number):
     lines = []
     with tempfile.TemporaryDirectory() as scratch:
         for case, (kind, _, _) in CASES.items():
+            if kind in ("jpeg", "hdf5"):
+                continue  # a state covers contents, which another library's version would change
             folder = Path(scratch, kind)
             if not folder.exists():
                 write_data(folder, kind)

@@ -8,7 +8,9 @@ import models
 import stored_states
 from stored_states import CASES, SAMPLES, open_loader, rows_left
 
-RECORDED = {number: json.loads((SAMPLES / f"states-{number}.json").read_text()) for number in (2, 3)}
+RECORDED = {
+    number: json.loads((SAMPLES / f"states-{number}.json").read_text()) for number in (2, 3)
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore:Shuffling is weak")
 
