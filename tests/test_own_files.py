@@ -131,7 +131,7 @@ def test_csv_columns_are_typed_as_pandas_wrote_them(data, suffix, saved):
         table_of(data)
 
 
-@pytest.mark.parametrize("text", ["x;y\n0,5;a\n1,5;b", "x,y\n1,2020-01-31\nn/a,2020-02-01"])
+@pytest.mark.parametrize("text", ["x\ty\n0,5\ta\n1,5\tb", "x,y\n1,2020-01-31\nl,2020-02-01"])
 def test_csv_numbers_do_not_become_text_silently(data, text):
     (data / "a.csv").write_text(text)
     with pytest.warns(stoker.StokerWarning, match='column "x" is read as text, because row'):
@@ -150,7 +150,7 @@ def test_csv_without_a_header_is_vectors_in_the_widest_type_of_any_file(data):
         (b"1,2\n\n3\n", "line 3: it has 1 field, but the first line has 2"),
         (b"1,2\n3,x\n", 'line 2: field 2 is "x"'),
         (b'x,y\n"1,2\n', "a quote is never closed"),
-        (b"x\n1\nn/a\n", 'row 1 has "n/a"'),
+        (b"x\n1\none\n", 'row 1 has "one"'),
         (b"x,x\n1,2\n", 'two columns are named "x"'),
         ("x\n1\n".encode("utf-32"), "UTF-32"),
     ],
@@ -278,14 +278,6 @@ def test_any_byte_but_0_is_true_as_in_numpy(data):
     values = np.array([0, 1, 111, 255], "u1").view(bool)
     np.save(data / "a.npy", values)
     assert load(data, dtype="float32") == values.astype("f4").tolist() == [0, 1, 1, 1]
-
-
-def test_integers_that_csv_rounds_are_warned_of_beside_other_doubts(data):
-    (data / "a.csv").write_text(f"id,n\n{2**63 + 1},n/a\n1,2\n2,3\n")
-    with pytest.warns(
-        stoker.StokerWarning, match=f'row 0 has "{2**63 + 1}".*rounded.*"n" is read as'
-    ):
-        stoker.Loader(data, 1)
 
 
 def test_an_index_that_alone_has_changed_is_read_again(data):

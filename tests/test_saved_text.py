@@ -155,7 +155,7 @@ def test_numpys_own_text_is_vectors(data):
     assert load(data) == values.tolist()
 
 
-@pytest.mark.parametrize("value", ["n/a", "#DIV/0!", "\uff11.\uff15", "\u22122", "(2)", "1,5"])
+@pytest.mark.parametrize("value", ["n/a", "#DIV/0!", "\uff11.\uff15", "\u22122", "(2)"])
 def test_a_first_row_with_a_bad_number_is_not_lost_as_a_header(data, value):
     (data / "a.csv").write_text(f"{value};2;3\n4;5;6\n")
     with refused(f'line 1: field 1 is "{value}"'):
@@ -164,10 +164,9 @@ def test_a_first_row_with_a_bad_number_is_not_lost_as_a_header(data, value):
 
 def test_lines_that_may_be_rows_are_not_lost_silently(data):
     (data / "a.csv").write_text("7,cat\n8,dog\n")
-    with pytest.warns(stoker.StokerWarning, match='taken as a header because of "cat"'):
-        stoker.Loader(data, 1)
+    assert stoker.Loader(data, 1).rows == 2
     (data / "a.csv").write_text("price\n0,5\n1,25\n")
-    with refused("line 2: it has 2 fields"):
+    with refused("line 1", "separator="):
         stoker.Loader(data, 1)
     (data / "a.csv").write_text("x\nsome words\n\nmore words\n")
     assert load(data) == as_loaded(["some words", "more words"])

@@ -14,9 +14,19 @@ class ColumnRequest:
         ragged: bool,
         pad: float | None,
         fill: float | None,
+        fill_text: bytes,
     ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def is_text(self) -> bool | None: ...  # False for the dtype bytes; None for a tensor
     @staticmethod
     def of_image(name: str, source: str, settings: Sequence[tuple[str, str]]) -> ColumnRequest: ...
+
+class TextOptions:
+    def __init__(
+        self, has_header: bool | None, names: Sequence[bytes], separator: str | None
+    ) -> None: ...
 
 class ClickOptions:
     def __init__(
@@ -169,6 +179,7 @@ def open(
     classes: Sequence[bytes] | None,
     narrow_to_32_bits: bool,
     format: str | None,
+    text: TextOptions,
     dlio_layout: bool | None,
     check_crc: bool,
     direct_io: bool,

@@ -16,12 +16,12 @@ class Column:
     Attributes:
         source: The stored column, if not named as in the batch. "a.b" is a struct's field.
         dtype: A name such as "float32", or a numpy, torch or JAX dtype. A value that it cannot
-            hold is an error.
+            hold is an error. Strings are parsed. With `str` or `bytes` the column is a list.
         shape: Of one row; one dimension may be -1. With `pad`, -1 is the batch's longest.
         ragged: Deliver lists of any length as a `Ragged`. Strings and binary are by default.
         pad: Fill lists up with this value, and add their lengths to the batch as NAME_lengths.
-        fill: Stands in for a null, which is otherwise an error. A null list or string in a
-            ragged or padded column becomes empty.
+        fill: Stands in for a null, which is otherwise an error. Give a string for a null
+            string. A null list in a ragged or padded column becomes empty.
     """
 
     source: str | None = None
@@ -56,7 +56,9 @@ def _request(name: object, column: object) -> _engine.ColumnRequest:
     if column.shape is not None:
         sizes = column.shape if isinstance(column.shape, Iterable) else [column.shape]
         shape = [_arguments.integer(size, f"a size in {setting('shape')}", -1) for size in sizes]
-    fill = 0 if column.fill in ("", b"") else column.fill
+    fill, fill_text = column.fill, b""
+    if isinstance(fill, str | bytes):
+        fill, fill_text = 0, fill.encode() if isinstance(fill, str) else fill
     return _engine.ColumnRequest(
         name=name,
         source=source,
@@ -65,6 +67,7 @@ def _request(name: object, column: object) -> _engine.ColumnRequest:
         ragged=_arguments.flag(column.ragged, setting("ragged setting")),
         pad=None if column.pad is None else _arguments.number(column.pad, setting("pad")),
         fill=None if fill is None else _arguments.number(fill, setting("fill")),
+        fill_text=fill_text,
     )
 
 

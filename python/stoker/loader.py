@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Any, Literal
 
 from stoker import _arguments, _engine, _frameworks
@@ -28,6 +29,34 @@ def _split(side: object, fraction: object, seed: object, by: object) -> _engine.
         seed=_arguments.seed(seed, "split_seed"),
         by=by,
     )
+
+
+def _text_options(header: object, separator: object) -> _engine.TextOptions:
+    # pandas's header=0 means True, so no number passes for a flag.
+    if not isinstance(header, bool | Iterable | None):
+        raise ConfigError(f"header is {header!r}, but must be True, False or a list of names.")
+    if not isinstance(separator, str | None):
+        raise ConfigError(f"separator is {separator!r}, but must be one character.")
+    if isinstance(header, Iterable):
+        return _engine.TextOptions(False, _arguments.names(header, "header"), separator)
+    return _engine.TextOptions(header, [], separator)
+
+
+def _to_strings(name: str, column: list[Any], is_text: bool) -> list[Any]:
+    """Of a column's offsets and bytes: a list of strings, nested as the stored lists are."""
+    *outer, offsets, values = map(_frameworks.load("numpy").from_dlpack, column)
+    whole = values.tobytes()
+    items = [whole[start:stop] for start, stop in pairwise(offsets.tolist())]
+    try:
+        items = [item.decode() for item in items] if is_text else items
+    except UnicodeDecodeError as error:
+        raise DataError(
+            f'column "{name}" has {error.object[:40]!r}, which is not UTF-8. '
+            "Give it the dtype bytes."
+        ) from None
+    for level in reversed(outer):
+        items = [items[start:stop] for start, stop in pairwise(level.tolist())]
+    return items
 
 
 class Loader(BaseLoader[Batch]):
@@ -58,6 +87,9 @@ class Loader(BaseLoader[Batch]):
         framework: Whose tensors to deliver.
         format: Such as "parquet", "npz", "tfrecord", "hdf5", "csv" or "criteo". Default: the one
             that most of the files have.
+        header: Whether a text table's first line names its columns; or the names, if it does not.
+            Default: as its first lines show.
+        separator: Between the fields of a text table; " " is any run of blanks. Default: likewise.
         criteo: Read click logs, and make them ready for training; see `Criteo`.
         dlio_layout: Whether arrays have their samples on the last axis, as DLIO writes them.
             Default: if the files are named as DLIO's are.
@@ -91,6 +123,8 @@ class Loader(BaseLoader[Batch]):
         memory: int | str | None = None,
         framework: Literal["numpy", "torch", "jax"] = "numpy",
         format: str | None = None,
+        header: bool | Iterable[str] | None = None,
+        separator: str | None = None,
         criteo: Criteo | None = None,
         dlio_layout: bool | None = None,
         check_crc: bool = True,
@@ -100,13 +134,16 @@ class Loader(BaseLoader[Batch]):
         self._framework = _frameworks.load(framework)
         rank, world_size = _arguments.place_in_job(rank, world_size)
         batch_size = _arguments.integer(batch_size, "batch_size", 1)
+        requests = None if columns is None else to_requests(columns)
+        self._is_text = {one.name: one.is_text for one in requests or []}
         self._open = partial(
             _engine.open,
             patterns=_arguments.patterns(data),
-            columns=None if columns is None else to_requests(columns),
+            columns=requests,
             classes=None if classes is None else _arguments.names(classes, "classes"),
             narrow_to_32_bits=not self._framework.has_64_bits,
             format=None if format is None else str(format),
+            text=_text_options(header, separator),
             dlio_layout=None
             if dlio_layout is None
             else _arguments.flag(dlio_layout, "dlio_layout"),
@@ -167,6 +204,9 @@ class Loader(BaseLoader[Batch]):
     def _to_batch(self, columns: list[list[Any]]) -> Batch:
         batch = {}
         for (name, dtype), (*offsets, values) in zip(self._dtypes.items(), columns, strict=True):
+            if (is_text := self._is_text.get(name)) is not None:
+                batch[name] = _to_strings(name, [*offsets, values], is_text)
+                continue
             column = self._to_tensor(name, values, dtype)
             for level in reversed(offsets):
                 column = Ragged(column, self._to_tensor(name, level, "int64"))

@@ -40,6 +40,9 @@ struct LoaderSettings {
   std::optional<double> validation_fraction{};
   std::int64_t split_seed = 0;
   std::optional<std::string> split_by{};
+  // For text tables, as for stoker run: "true", "false" or "A,B"; and one character.
+  std::optional<std::string> header{};
+  std::optional<std::string> separator{};
 };
 
 // Row-major. It keeps its memory alive, also beyond its batch and its loader.

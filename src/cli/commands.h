@@ -55,6 +55,8 @@ struct DataArguments {
 
   std::vector<std::string> patterns;
   std::optional<std::string> format;
+  std::optional<std::string> header;
+  std::optional<std::string> separator;
   std::optional<bool> dlio_layout;
   bool skips_crc = false;
   bool direct = false;

@@ -17,6 +17,8 @@ struct PartitionArguments {
   std::string method = "metis";
   std::string feature_dtype = "float32";
   std::optional<std::string> memory;
+  std::optional<std::string> header;
+  std::optional<std::string> separator;
   std::vector<std::string> storage;
   bool json = false;
 };

@@ -15,6 +15,8 @@ void validate_layout(const ColumnRequest& request) {
     throw ConfigError(fmt::format("column \"{}\" {}", request.name, reason));
   };
   if (request.ragged && request.pad) refuse("is both ragged and padded. Choose one.");
+  if (request.strings && (request.shape || request.pad))
+    refuse("is a list of strings, so it has no shape or padding. Drop those, or the dtype.");
   if (!request.shape) return;
   const Shape& shape = *request.shape;
   if (request.ragged) refuse("is ragged, so it has no shape. Drop the shape, or pad instead.");
@@ -28,6 +30,14 @@ void validate_layout(const ColumnRequest& request) {
 }
 
 }  // namespace
+
+void ColumnRequest::set_dtype(std::string_view dtype_name) {
+  if (dtype_name == "str" || dtype_name == "bytes") {
+    strings = dtype_name == "str" ? Strings::kText : Strings::kBinary;
+  } else {
+    dtype = parse_dtype(dtype_name, fmt::format("the dtype of column \"{}\"", name));
+  }
+}
 
 void validate(const std::vector<ColumnRequest>& requests) {
   if (requests.empty()) {

@@ -1,5 +1,5 @@
 stoker_part(formats
-  SOURCES column_layout.cc file_digest.cc file_shares.cc format.cc
+  SOURCES column_layout.cc file_digest.cc file_shares.cc format.cc text_value.cc
           criteo/binary_file.cc criteo/columns.cc criteo/criteo_format.cc criteo/encoding.cc
           criteo/evidence.cc criteo/fields.cc criteo/flat_columns.cc criteo/line_kernels.cc
           criteo/lines.cc criteo/notes.cc
@@ -7,7 +7,8 @@ stoker_part(formats
           criteo/preparation.cc criteo/recognition.cc criteo/row_block.cc
           criteo/shards.cc criteo/text_output.cc criteo/text_reader.cc criteo/text_survey.cc
           criteo/vocabulary.cc
-          csv/csv_format.cc csv/csv_lines.cc csv/csv_writer.cc csv/first_line.cc csv/heading.cc
+          csv/csv_format.cc csv/csv_lines.cc csv/csv_writer.cc csv/heading.cc
+          csv/text_options.cc
           hdf5/file.cc hdf5/hdf5_format.cc hdf5/hdf5_writer.cc hdf5/library.cc
           image/class_folders.cc image/file_source.cc image/image_format.cc image/split_names.cc
           indexed/indexed_format.cc
@@ -21,7 +22,7 @@ stoker_part(formats
           records/column_sink.cc records/declared_source.cc records/dlio_name.cc
           records/record_columns.cc records/record_file.cc records/record_manifest.cc
           records/record_source.cc records/summarize.cc records/text_stream.cc
-          records/recode.cc
+          records/recode.cc records/text_column.cc
           synthetic/synthetic_format.cc
           tfrecord/example.cc tfrecord/record_stream.cc tfrecord/survey.cc
           tfrecord/tfrecord_format.cc

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/text_value.h"
 
 namespace stoker {
 namespace {
@@ -99,6 +100,7 @@ void resolve_dense(const ColumnType& stored, const std::function<FirstRow()>& fi
   } else if (is_open(layout.lengths)) {
     FirstRow first = first_row();
     layout.lengths = std::move(first.lengths);
+    layout.lengths.resize(stored.levels());  // without the bytes of strings that are parsed
     origin = std::move(first.place);
   }
   layout.expectation = is_stated && (is_by_level || stored.levels() == 1)
@@ -122,11 +124,60 @@ void resolve_dense(const ColumnType& stored, const std::function<FirstRow()>& fi
   if (!stored.tensor_permutation.empty()) layout.transposition = transposition_of(stored);
 }
 
+// Strings that are parsed count as the numbers that they become.
+ColumnType as_read(const ColumnRequest& request, ColumnType stored) {
+  const bool is_text = stored.leaf_type.find("string") != std::string::npos;
+  if (stored.kind == Kind::kBytes && wants_numbers(request, is_text)) {
+    stored.kind = Kind::kNumber;
+    stored.dtype = request.dtype.value_or(stored.dtype);
+  } else if (stored.kind == Kind::kNull) {
+    stored.kind = request.strings || !request.fill_text.empty() ? Kind::kBytes : Kind::kNumber;
+    if (stored.lists.empty() && request.is_variable() && stored.kind == Kind::kNumber)
+      stored.lists.emplace_back();
+  }
+  return stored;
+}
+
+void check_strings(const ColumnRequest& request, const ColumnType& stored) {
+  if (stored.kind == Kind::kBytes || (!request.strings && request.fill_text.empty())) return;
+  throw ConfigError(fmt::format("column \"{}\" is read as {}, not as strings. Give it a numeric {}.",
+                                request.source, request.dtype ? name_of(*request.dtype) : std::string_view(stored.type),
+                                request.strings ? "dtype" : "fill"));
+}
+
 }  // namespace
 
-void check_agreement(const ColumnRequest& request, const ColumnType& first,
-                     std::string_view first_path, const ColumnType& other,
+bool wants_numbers(const ColumnRequest& request, bool is_text) {
+  if (!request.dtype) return false;
+  const bool is_shaped = request.is_variable() || (request.shape && !request.shape->empty());
+  const bool is_bytes = request.dtype == DType::kUInt8;
+  return is_text ? !is_bytes || !is_shaped : !is_bytes && !is_shaped;
+}
+
+bool parse_string(const ColumnLayout& layout, std::string_view text, std::byte* out,
+                  const std::function<RowPlace()>& where) {
+  text = trim(text);
+  if (layout.fill && is_missing(text)) return false;
+  if (parse_value(text, layout.field.dtype, out)) return true;
+  const RowPlace place = where();
+  if (is_missing(text)) {
+    throw DataError(fmt::format("{} has no value in {}{}. Give the column a fill value.",
+                                place.column, place.row,
+                                text.empty() ? "" : fmt::format(", but \"{}\"", text)));
+  }
+  if (kind_of(text) != TextKind::kWord) refuse_value(layout, place, text.substr(0, 40));
+  throw DataError(fmt::format(
+      "{} has {:?} in {}, which is no number. Correct it, or give the column the dtype str or "
+      "bytes.",
+      place.column, text.substr(0, 40), place.row));
+}
+
+void check_agreement(const ColumnRequest& request, const ColumnType& first_stored,
+                     std::string_view first_path, const ColumnType& other_stored,
                      std::string_view other_path) {
+  const ColumnType first = as_read(request, first_stored);
+  const ColumnType other = as_read(request, other_stored);
+  if (other_stored.kind == Kind::kNull && other_stored.lists.size() <= first.lists.size()) return;
   const auto refuse = [&](std::string_view way_out) {
     throw DataError(fmt::format("{}: column \"{}\" is {}, but in {} it is {}. {}", other_path,
                                 request.source, other.type, first_path, first.type, way_out));
@@ -135,7 +186,10 @@ void check_agreement(const ColumnRequest& request, const ColumnType& first,
   if (other.kind != first.kind || other.levels() != first.levels() ||
       (first.kind == Kind::kTime && other.leaf_type != first.leaf_type) ||
       (both_tensors && other.tensor_shape != first.tensor_shape)) {
-    refuse("Leave out the file or the column.");
+    const bool may_parse = first.lists.size() == other.lists.size() && !request.dtype &&
+                           std::minmax({first.kind, other.kind}) == std::pair(Kind::kNumber, Kind::kBytes);
+    refuse(may_parse ? "Give the column a numeric dtype to parse the strings, or leave out the file."
+                     : "Leave out the file or the column.");
   }
   if (other.tensor_permutation != first.tensor_permutation) {
     refuse("Their axes are stored in different orders. Leave out the file or the column.");
@@ -185,12 +239,22 @@ void refuse_value(const ColumnLayout& layout, const RowPlace& place, std::string
       layout.is_narrowed ? "Enable 64-bit types in the framework." : "Choose another dtype."));
 }
 
-ColumnLayout resolve_layout(const ColumnRequest& request, const ColumnType& stored,
+ColumnLayout resolve_layout(const ColumnRequest& request, const ColumnType& in_file,
                             bool narrow_to_32_bits, const std::function<FirstRow()>& first_row) {
+  const ColumnType stored = as_read(request, in_file);
+  check_strings(request, stored);
+  if (in_file.kind == Kind::kBytes && stored.levels() == 0 &&
+      (request.is_variable() || element_count(request.shape.value_or(Shape{})) > 1)) {
+    throw ConfigError(fmt::format(
+        "column \"{}\" has one string in each row, which a dtype parses as one number. Drop its "
+        "other settings, or the dtype to get the string's bytes.",
+        request.source));
+  }
   DType dtype = request.dtype.value_or(stored.dtype);
   if (narrow_to_32_bits) dtype = at_most_32_bits(dtype);
   ColumnLayout layout{.request = request, .field = {.name = request.name, .dtype = dtype}};
   layout.is_narrowed = dtype != request.dtype.value_or(stored.dtype);
+  layout.parses_strings = stored.kind != Kind::kBytes;
   if (request.fill) layout.fill = element_for(request, "fill", *request.fill, dtype);
   if (request.is_variable() || (stored.kind == Kind::kBytes && !request.shape)) {
     resolve_variable(stored, layout);

@@ -30,9 +30,13 @@ struct FirstRow {
   std::string place;  // "row 0 of a.parquet"
 };
 
+// Whether a request asks for the numbers that strings spell, and not for their bytes. Binary
+// strings, which are not known to be text, give their bytes in any dtype if they are given a shape.
+bool wants_numbers(const ColumnRequest& request, bool is_text);
+
 // Throws DataError if two files store the column so differently that one request cannot read both.
-void check_agreement(const ColumnRequest& request, const ColumnType& first,
-                     std::string_view first_path, const ColumnType& other,
+void check_agreement(const ColumnRequest& request, const ColumnType& first_stored,
+                     std::string_view first_path, const ColumnType& other_stored,
                      std::string_view other_path);
 
 // For a column that only some files have. Throws DataError unless its fill can stand in.
@@ -41,7 +45,7 @@ void check_may_be_missing(const ColumnRequest& request, std::string_view path_wi
 
 // Calls `first_row` only if the types and the request leave a length open. Leaves a ragged
 // field's row_bytes to the caller. Throws ConfigError or DataError.
-ColumnLayout resolve_layout(const ColumnRequest& request, const ColumnType& stored,
+ColumnLayout resolve_layout(const ColumnRequest& request, const ColumnType& in_file,
                             bool narrow_to_32_bits, const std::function<FirstRow()>& first_row);
 
 // For messages.
@@ -53,6 +57,11 @@ struct RowPlace {
 // Throws DataError unless a row whose lists have `lengths` fits the layout.
 void check_lengths(const ColumnLayout& layout, const RowLengths& lengths,
                    const std::function<RowPlace()>& where);
+
+// Writes the number that `text` spells, as the field's dtype. False if the fill stands in for it.
+// Throws DataError.
+bool parse_string(const ColumnLayout& layout, std::string_view text, std::byte* out,
+                  const std::function<RowPlace()>& where);
 
 // Throws DataError for a value that the field's dtype cannot hold.
 [[noreturn]] void refuse_value(const ColumnLayout& layout, const RowPlace& place,

@@ -52,7 +52,7 @@ class HeaderDoubt {
   // Empty if there is no doubt, or the edge's reverse is listed as often.
   [[nodiscard]] std::string text() const {
     if (place_.empty() || balance_ <= 0) return "";
-    return place_ + ": \"0,1\" may be an edge or pandas's header. If it is a header, remove it.";
+    return place_ + ": \"0,1\" may be an edge or pandas's header. If it is a header, give --header true.";
   }
 
  private:
@@ -125,7 +125,7 @@ std::unique_ptr<Adjacency> import_edges(const EdgeList& edges, const GraphTables
         doubt.text().empty() ? "" : ' ' + doubt.text()));
   }
   if (!tables.edges && !doubt.text().empty()) {
-    const std::string text = doubt.text() + " If it is an edge, give FILE#1,2.";
+    const std::string text = doubt.text() + " If it is an edge, give --header false or FILE#1,2.";
     if (!doubt.is_in_order()) throw DataError(text);
     edges.inputs.warn(text + " It is taken as one, since the list is sorted.");
   }

@@ -80,7 +80,7 @@ std::vector<std::int64_t> order_nodes(const GraphFiles& files, GraphNodes& nodes
 ImportedGraph import_graph(const GraphFiles& files, DType feature_dtype, const Workspace& workspace,
                            std::vector<std::string>& warnings) {
   const GraphInputs inputs{
-      .storage = open_storage(files.buckets), .buckets = files.buckets, .warnings = warnings};
+      .storage = open_storage(files.buckets), .buckets = files.buckets, .text = files.text, .warnings = warnings};
   GraphTables tables = find_tables(inputs, files);
   GraphFiles& found = tables.files;
   const EdgeList edges(inputs, found.dataset);
@@ -111,8 +111,8 @@ ImportedGraph import_graph(const GraphFiles& files, DType feature_dtype, const W
     agree(tables.nodes, features.rows, *found.features);
     if (!is_count_stated && !features.doubtful_line.empty()) {
       throw DataError(fmt::format(
-          "{}: it counts 0, 1 and so on, so it may be pandas's header or a node's features. Save "
-          "the tables with header=False, or if it is a node's, give FILE#1..",
+          "{}: it counts 0, 1 and so on, so it may be pandas's header or a node's features. Give "
+          "--header true or --header false.",
           features.doubtful_line));
     }
   }

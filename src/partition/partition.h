@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "formats/csv/text_options.h"
 #include "graph/manifest.h"
 #include "storage/buckets/options.h"
 
@@ -24,6 +25,7 @@ struct GraphFiles {
   std::optional<std::int64_t> nodes;
   std::optional<std::int64_t> first_id;
   std::optional<bool> is_undirected;  // default: no, with a warning if it looks so
+  TextOptions text;  // for every table that is text
   BucketOptions buckets;
 };
 

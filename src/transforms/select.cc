@@ -25,9 +25,9 @@ class Select final : public Transform {
         throw ConfigError(fmt::format("there is no column \"{}\". {}", request.source,
                                       suggest(request.source, names)));
       }
-      if (request.shape || request.is_variable() || request.fill || request.image) {
+      if (request.shape || request.is_variable() || request.fill || request.image || request.strings) {
         throw ConfigError(fmt::format(
-            "column \"{}\" can be given only a name and a dtype. Drop its other settings.",
+            "column \"{}\" can be given only a name and a numeric dtype. Drop its other settings.",
             request.source));
       }
       sources_.push_back(name - names.begin());

@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/text_value.h"
 #include "workload/image_settings.h"
 
 namespace stoker {
@@ -52,6 +53,7 @@ ColumnRequest parse_column(std::string_view text) {
   const auto key_of = [](std::string_view piece) { return trim(piece.substr(0, piece.find('='))); };
   const bool is_image = std::ranges::count(settings, "image", key_of) > 0;
   ImageSettings image;
+  std::optional<std::string_view> fill;
   for (const std::string_view piece : settings) {
     const std::string_view key = key_of(piece);
     const std::string_view value = key == piece ? "" : trim(piece.substr(piece.find('=') + 1));
@@ -63,19 +65,25 @@ ColumnRequest parse_column(std::string_view text) {
     } else if (piece == "ragged") {
       request.ragged = true;
     } else if (key == "dtype") {
-      request.dtype = parse_dtype(value, setting);
+      request.set_dtype(value);
     } else if (key == "shape") {
       request.shape = parse_shape(value, setting);
     } else if (key == "pad") {
       request.pad = parse_scalar(value, setting);
     } else if (key == "fill") {
-      request.fill = parse_scalar(value, setting);
+      fill = value;
     } else {
       const std::vector<std::string> known{"dtype", "shape", "ragged", "pad",
                                            "fill",  "image", "source"};
       throw ConfigError(fmt::format("column \"{}\" has the unknown setting \"{}\". {}",
                                     request.name, piece, suggest(key, known)));
     }
+  }
+  if (fill && (request.strings || !parse_field<double>(*fill))) {
+    request.fill = std::int64_t{0};
+    request.fill_text = *fill;
+  } else if (fill) {
+    request.fill = parse_scalar(*fill, fmt::format("the fill of column \"{}\"", request.name));
   }
   if (is_image) request.image = parse_image_settings(request.name, image);
   return request;

@@ -27,9 +27,14 @@ std::shared_ptr<const Source> open_stored(const std::shared_ptr<const FileSystem
   }
   const std::optional<CacheFolder> cache = CacheFolder::standard();
   if (data.format->has_records()) {
+    ReadSettings surveyed = settings;
+    surveyed.text.keeps_empty_rows =
+        data.format->name == "csv" && selection.columns &&
+        std::ranges::all_of(*selection.columns,
+                            [](const ColumnRequest& request) { return request.fill.has_value(); });
     const auto manifest =
         survey_files(file_system, std::move(data),
-                     {.settings = settings, .cache = cache, .class_rules = class_rules}, poll);
+                     {.settings = surveyed, .cache = cache, .class_rules = class_rules}, poll);
     selection = stored_selection(selection, *manifest);
     return open_source(manifest, selection, warnings);
   }

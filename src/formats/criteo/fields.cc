@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "core/text.h"
+#include "formats/text_value.h"
 
 namespace stoker::criteo {
 namespace {
@@ -28,26 +29,24 @@ std::string_view without_zero_fraction(std::string_view text) {
   return has_one ? text.substr(0, last) : text;
 }
 
-// np.savetxt's "1.200000000000000000e+01" is exact, and a spreadsheet's "1.23457E+11" is not.
 std::optional<std::int64_t> to_decimal_key(std::string_view field) {
   if (const auto key = to_number<std::int64_t>(without_zero_fraction(field))) return key;
-  const std::optional<double> number = to_number<double>(field);
-  if (!number || field.find('.') == std::string_view::npos || *number != std::trunc(*number))
-    return std::nullopt;
-  const auto digits = std::ranges::count_if(field.substr(0, field.find_first_of("eE")),
-                                            [](char one) { return one >= '0'; });
-  if (std::abs(*number) >= std::min(std::pow(10.0, digits), 0x1p53)) return std::nullopt;
-  return static_cast<std::int64_t>(*number);
+  // Whatever wrote a larger one with an exponent held it as a float, which may have rounded it.
+  const auto key = parse_as<std::int64_t>(field, DType::kInt64);
+  const bool is_float = field.find('.') != std::string_view::npos;  // 12e3 is hexadecimal
+  return is_float && key < (std::int64_t{1} << 53U) ? key : std::nullopt;
 }
 
 }  // namespace
 
 std::string_view bare(std::string_view field) {
   const auto is_wrapping = [](char letter) { return letter <= '"'; };
-  if (field.empty() || (!is_wrapping(field.front()) && !is_wrapping(field.back()))) return field;
-  field = trim(field);
-  const bool is_quoted = field.size() > 1 && field.front() == '"' && field.back() == '"';
-  return is_quoted ? trim(field.substr(1, field.size() - 2)) : field;
+  if (!field.empty() && (is_wrapping(field.front()) || is_wrapping(field.back()))) {
+    field = trim(field);
+    if (field.size() > 1 && field.front() == '"' && field.back() == '"')
+      field = trim(field.substr(1, field.size() - 2));
+  }
+  return field.size() <= 4 && is_missing(field) ? field.substr(0, 0) : field;
 }
 
 std::vector<std::string_view> split_fields(std::string_view line, char separator) {
@@ -63,8 +62,8 @@ std::optional<float> to_label(double number) {
 }
 
 std::optional<float> to_label(std::string_view field) {
-  const auto number = to_number<double>(field);
-  return number && !field.empty() ? to_label(*number) : std::nullopt;
+  const auto number = parse_as<double>(field, DType::kFloat64);
+  return number ? to_label(*number) : std::nullopt;
 }
 
 std::optional<std::int32_t> to_count(double number) {

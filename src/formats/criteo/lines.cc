@@ -11,8 +11,6 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/criteo/fields.h"
-#include "formats/csv/csv_lines.h"
-#include "formats/csv/heading.h"
 
 namespace stoker::criteo {
 namespace {
@@ -20,45 +18,72 @@ namespace {
 constexpr auto kNone = std::string_view::npos;
 constexpr Bytes kMostLineBytes = SplitLines::kMostBytes;
 
-bool is_blank(std::string_view line) { return line.find_first_not_of(" \r\n") == kNone; }
+bool has_no_fields(std::string_view line) { return line.find_first_not_of(" \r\n,;\t|") == kNone; }
 
-// No row has words in half its dense fields, whatever else is wrong with it.
-bool is_header(std::span<const std::string_view> fields) {
-  const auto dense = fields.first(std::min<std::size_t>(kDense, fields.size()));
-  return 2 * std::ranges::count_if(dense, [](auto field) { return to_float(field).has_value(); }) <
-         std::ssize(dense);
+// Every line that has only separators has a run of them at one of the places that are tried.
+bool has_empty_row(std::string_view text, char separator) {
+  constexpr std::size_t kRun = 8;
+  const std::string run(kRun, separator);
+  for (std::size_t at = 0; at + kRun <= text.size(); at += kValues - kRun) {
+    if (std::memcmp(text.data() + at, run.data(), kRun) != 0) continue;
+    const std::size_t start = text.rfind('\n', at) + 1;
+    if (has_no_fields(text.substr(start, text.find('\n', at) - start))) return true;
+  }
+  return false;
 }
 
-// As pandas names columns that have no names.
-bool is_numbering(std::span<const std::string_view> fields) {
-  return std::ranges::equal(fields, std::views::iota(std::int64_t{0}, std::ssize(fields)), {},
-                            parse_integer);
+// No row has words in half its dense fields, or counts from 0 to 39.
+bool is_row(std::span<const std::string> fields) {
+  const auto dense = fields.first(std::min<std::size_t>(kDense, fields.size()));
+  const auto is_number = [](const std::string& field) { return csv::is_value(bare(field)); };
+  return 2 * std::ranges::count_if(dense, is_number) >= std::ssize(dense) &&
+         !csv::counts_from(0, fields);
 }
 
 }  // namespace
 
 std::string_view peek_head(TextStream& stream) {
-  const Bytes title = csv::find_title(stream.head()).bytes;
-  const std::string_view text = text_of(stream->peek(title + kMostLineBytes)).substr(title);
+  const std::string_view text = text_of(stream->peek(kMostLineBytes));
   if (std::ssize(text) < kMostLineBytes) return text;
   return text.substr(0, text.rfind('\n', kMostLineBytes) + 1);
 }
 
+csv::Heading find_heading(const RecordFile& file, std::string_view head) {
+  return csv::find_heading(head, file.settings.text, is_row, file.info.path);
+}
+
 std::optional<Dialect> find_dialect(std::string_view head) {
+  try {
+    return find_dialect(head, csv::find_heading(head, {}, is_row, ""));
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<Dialect> find_dialect(std::string_view head, const csv::Heading& heading,
+                                    std::span<const std::string> names) {
   std::vector<std::string_view> lines;
-  for (const auto line : std::views::split(head, '\n')) {
-    if (!is_blank({line.begin(), line.end()})) lines.emplace_back(line.begin(), line.end());
+  for (const auto line : std::views::split(head.substr(heading.bytes), '\n')) {
+    if (!has_no_fields({line.begin(), line.end()})) lines.emplace_back(line.begin(), line.end());
   }
-  if (lines.empty()) return std::nullopt;
-  const char separator = csv::guess_separator(head);
-  const std::vector<std::string_view> first = split_fields(lines.front(), separator);
-  const bool has_header = is_header(first) || is_numbering(first);
-  if (has_header) {
-    const std::vector<std::string> names(first.begin(), first.end());
-    const std::optional<Columns> named = columns_by_name(names);
-    if (named && named->count <= SplitLines::kMostColumns) return Dialect{*named, separator, 1, 1};
-    if (columns_in_order(std::ssize(names)) && !columns_in_order(names)) return std::nullopt;
+  const char separator = heading.separator;
+  if (lines.empty() || heading.fields == 0) return std::nullopt;
+  Dialect dialect{.separator = separator,
+                  .has_header = heading.has_header ? 1 : 0,
+                  .title_lines = heading.lines,
+                  .title_bytes = heading.bytes};
+  std::vector<std::string> header;
+  if (heading.has_header) {
+    const auto fields = split_fields(lines.front().substr(heading.is_commented ? 1 : 0), separator);
+    header.assign(fields.begin(), fields.end());
+    names = header;
   }
+  if (const auto named = columns_by_name(names); named && named->count <= SplitLines::kMostColumns) {
+    dialect.columns = *named;
+    dialect.has_known_names = 1;
+    return dialect;
+  }
+  if (columns_in_order(std::ssize(names)) && !columns_in_order(names)) return std::nullopt;
   const auto has_separator_after_all = [&](std::string_view line) {
     const std::vector<std::string_view> fields = split_fields(line, separator);
     return fields.size() == kValues + 1 && fields.back().empty();
@@ -75,7 +100,8 @@ std::optional<Dialect> find_dialect(std::string_view head) {
   auto columns = most == lines_with.end() ? std::nullopt : columns_in_order(most->first);
   if (!columns) return std::nullopt;
   if (ends_empty) ++columns->count;
-  return Dialect{*columns, separator, has_header ? 1 : 0};
+  dialect.columns = *columns;
+  return dialect;
 }
 
 Lines::Lines(const RecordFile& file, TextStream& stream, const Dialect& dialect, std::int64_t taken)
@@ -85,9 +111,8 @@ Lines::Lines(const RecordFile& file, TextStream& stream, const Dialect& dialect,
       taken_(taken),
       is_before_header_(dialect.has_header != 0 && taken == 0) {
   if (taken > 0) return;
-  const csv::Title title = csv::find_title(stream.head());
-  stream->skip(title.bytes);
-  taken_ = title.lines;
+  stream->skip(dialect.title_bytes);
+  taken_ = dialect.title_lines;
 }
 
 void Lines::seek(Bytes offset, std::int64_t taken) {
@@ -123,12 +148,14 @@ LineRun Lines::next(std::int64_t most, Bytes end) {
     const bool is_single = is_before_header_ || taken_ < single_until_;
     const LineRun run = count_lines(peek_lines(end), is_single ? 1 : most, separator);
     const bool is_regular = run.separators == run.lines * (dialect_.columns.count - 1);
-    if (!is_regular && run.lines > 1) {
+    const bool has_empty = dialect_.has_empty_rows != 0 && has_empty_row(run.text, separator);
+    if ((!is_regular || has_empty) && run.lines > 1) {
       single_until_ = taken_ + run.lines;
       continue;
     }
     take(run);
-    if (!is_regular && is_blank(run.text)) continue;
+    has_met_empty_rows_ = has_met_empty_rows_ || has_empty;
+    if (has_empty || (!is_regular && has_no_fields(run.text))) continue;
     if (!is_regular) check_field_count(file_, dialect_, run.text, taken_);
     if (!std::exchange(is_before_header_, false)) return run;
   }

@@ -4,7 +4,7 @@
 
 #include "formats/criteo/columns.h"
 #include "formats/criteo/line_kernels.h"
-#include "formats/records/text_stream.h"
+#include "formats/csv/heading.h"
 
 namespace stoker::criteo {
 
@@ -14,12 +14,21 @@ struct Dialect {
   std::int64_t separator = '\t';
   std::int64_t has_header = 0;
   std::int64_t has_known_names = 0;  // in that header
+  std::int64_t title_lines = 0;      // above it
+  Bytes title_bytes = 0;
+  std::int64_t has_empty_rows = 0;  // of only separators, as spreadsheets leave them
 };
 
-// The start of a text below any title, in whole lines.
+// The start of a text, in whole lines.
 std::string_view peek_head(TextStream& stream);
 
-// Of a file that begins with `head`. Nothing if its lines do not have the fields of click logs.
+// Of a file that begins with `head`. Throws DataError where it is ambiguous.
+csv::Heading find_heading(const RecordFile& file, std::string_view head);
+
+// Nothing if the lines do not have the fields of click logs. `names` stand in for a header.
+std::optional<Dialect> find_dialect(std::string_view head, const csv::Heading& heading,
+                                    std::span<const std::string> names = {});
+// To recognise click logs: nothing also if they are ambiguous.
 std::optional<Dialect> find_dialect(std::string_view head);
 
 // The lines of click logs, in runs, without the blank ones. Throws DataError or StorageError.
@@ -37,6 +46,7 @@ class Lines {
 
   // The lines that have been taken, blank ones, a title and a header included.
   [[nodiscard]] std::int64_t taken() const { return taken_; }
+  [[nodiscard]] bool has_met_empty_rows() const { return has_met_empty_rows_; }
 
  private:
   std::string_view peek_lines(Bytes end);
@@ -48,6 +58,7 @@ class Lines {
   std::int64_t taken_;
   std::int64_t single_until_ = 0;  // lines are taken one by one, to find an irregular one
   bool is_before_header_;
+  bool has_met_empty_rows_ = false;
   std::string last_line_;  // with the line feed that it lacked
 };
 

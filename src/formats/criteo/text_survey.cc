@@ -7,8 +7,6 @@
 #include "formats/criteo/fields.h"
 #include "formats/criteo/notes.h"
 #include "formats/criteo/text_file.h"
-#include "formats/csv/csv_lines.h"
-#include "formats/csv/heading.h"
 
 namespace stoker::criteo {
 namespace {
@@ -21,13 +19,14 @@ constexpr std::int64_t kExaminedEvery = 4096;
 std::int64_t rows_between_marks(Bytes file_size) { return file_size > 256 * kMiB ? 2048 : 128; }
 
 [[noreturn]] void refuse_dialect(const RecordFile& file, std::string_view head,
-                                 std::int64_t number) {
+                                 const csv::Heading& heading) {
+  head.remove_prefix(heading.bytes);
   const std::string_view line = head.substr(0, head.find('\n'));
-  const std::int64_t count = std::ranges::count(line, csv::guess_separator(head)) + 1;
+  const std::int64_t count = std::ranges::count(line, heading.separator) + 1;
   throw DataError(fmt::format(
       "{}, line {}: it has {}, but click logs have the label, if any, then {} dense values and {} "
-      "keys. Correct the file, or the path or pattern.",
-      file.info.path, number, counted(count, "field"), kDense, kKeys));
+      "keys. Correct the file or the path, or give separator= (--separator).",
+      file.info.path, heading.lines + 1, counted(count, "field"), kDense, kKeys));
 }
 
 // Returns whether the line starts with what could be a label.
@@ -73,17 +72,19 @@ FileLayout survey_text(const RecordFile& file) {
   TextStream stream(file);
   FileLayout layout{.reader_bytes = file.stream_bytes(SplitLines::kMostBytes) + kTextReaderBytes +
                                     stream.decoder_bytes()};
-  const csv::Title title = csv::find_title(stream.head());
-  if (!title.warning.empty()) layout.warning = file.info.path + ": " + title.warning;
   const std::string_view head = peek_head(stream);
-  const std::optional<Dialect> dialect = find_dialect(head);
-  if (!dialect && !trim(text_of(stream->peek(1))).empty())
-    refuse_dialect(file, head, title.lines + 1);
+  const csv::Heading heading = find_heading(file, head);
+  layout.warning = heading.warning;
+  const std::optional<Dialect> dialect = find_dialect(head, heading, file.settings.text.names);
+  if (!dialect && !trim(text_of(stream->peek(1))).empty()) refuse_dialect(file, head, heading);
   Notes notes{.marked_rows = rows_between_marks(file.info.size)};
   std::int64_t rows = 0;
   bool starts_like_labels = true;
   if (dialect) notes.dialect = *dialect;
-  for (Lines lines(file, stream, notes.dialect); dialect;) {
+  // Without a label, such a line is a row whose values are all missing.
+  notes.dialect.has_empty_rows = notes.dialect.columns.has_label() ? 1 : 0;
+  Lines lines(file, stream, notes.dialect);
+  while (dialect) {
     const bool is_examined = rows < kFirstExamined || rows % kExaminedEvery == 0 ||
                              !notes.evidence.tells_dense() || !notes.evidence.tells_keys();
     const Notes::LineMark mark{.offset = rows == 0 ? 0 : stream.offset(),
@@ -99,6 +100,7 @@ FileLayout survey_text(const RecordFile& file) {
     }
     rows += run.lines;
   }
+  notes.dialect.has_empty_rows = lines.has_met_empty_rows() ? 1 : 0;
   layout.arrays = stored_arrays(rows, notes.dialect.columns.has_label());
   notes.store(layout);
   if (starts_like_labels) check_lacks_labels(file, notes.dialect, rows);

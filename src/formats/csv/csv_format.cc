@@ -1,168 +1,131 @@
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/text.h"
-#include "formats/csv/csv_lines.h"
 #include "formats/csv/csv_writer.h"
-#include "formats/csv/first_line.h"
 #include "formats/csv/heading.h"
 #include "formats/csv/text_fields.h"
 #include "formats/known_formats.h"
+#include "formats/records/text_column.h"
 
-// With a header, each column has its name. Without one, each line is a vector, "x".
+// Each column has its name, unless a file has only numbers and no names. Then each line is a
+// vector, "x".
 namespace stoker {
 namespace {
 
 using csv::in_quotes;
-using csv::Lines;
 
-template <typename T>
-std::optional<T> parse_number(std::string_view text) {
-  return parse_field<T>(trim(text));
-}
+constexpr auto kNone = std::string_view::npos;
 
-template <typename T>
-bool append_number(std::string_view text, std::string& values) {
-  const auto value = parse_number<T>(text);
-  if (value) append_values<T>(values, *value);
-  return value.has_value();
-}
-
-bool is_long_integer(std::string_view text) {
-  return text.size() >= 19 && text.find_first_not_of("0123456789", 1) == std::string_view::npos;
-}
-
-// A column's type, from its fields so far.
-struct Guess {
-  void add(std::string_view field, std::int64_t row) {
+// What a column's fields have been so far.
+struct Tally {
+  void add(std::string_view field, unsigned kind, std::int64_t row) {
     bytes += std::ssize(field);
-    if (trim(field).empty()) {
-      has_blanks = true;
-      return;
-    }
-    ++values;
-    if (parse_number<std::uint8_t>(field)) return;
-    fits_bytes = false;
-    if (parse_number<std::int64_t>(field)) return;
-    dtype = DType::kFloat64;
-    if (first_rounded.empty() && is_long_integer(trim(field)))
-      first_rounded = fmt::format("row {} has {}", row, in_quotes(field));
-    if (parse_number<double>(field)) return;
-    if (!is_text()) first_text = fmt::format("row {} has {}", row, in_quotes(field));
-    if (field.find_first_not_of("0123456789,. +-") != std::string_view::npos ||
-        field.find('-', 1) != std::string_view::npos)
+    values += kind == 0 ? 0 : 1;
+    gaps += kind == TextKind::kMissing ? 1 : 0;
+    if (kind >= TextKind::kComma && (kinds & (kind | TextKind::kWord)) == 0)
+      first_text = fmt::format("row {} has {}", row, in_quotes(field));
+    if (kind == TextKind::kWord && (field.find_first_not_of("0123456789,. +-") != kNone ||
+                                    field.find('-', 1) != kNone))
       ++words;  // a date is a word
+    kinds |= kind;
   }
-
-  [[nodiscard]] bool is_text() const { return !first_text.empty(); }
-  // As with decimal commas, or "n/a" here and there.
-  [[nodiscard]] bool resembles_numbers() const { return 2 * words <= values; }
 
   [[nodiscard]] StoredArray to_array(const std::string& name, std::int64_t rows) const {
-    if (!is_text()) return {.name = name, .dtype = dtype, .rows = rows, .is_inferred = true};
-    const std::int64_t mean = divide_up(bytes, rows);
-    return {.name = name,
-            .rows = rows,
-            .shape = {mean},
-            .mean_values = mean,
-            .is_bytes = true,
-            .is_inferred = true,
-            .first_text = first_text};
+    const bool is_stray = !first_text.empty() && 2 * words <= values - gaps;
+    const StoredArray array{.name = name,
+                      .rows = rows,
+                      .is_inferred = true,
+                      .first_text = first_text,
+                      .text_kinds = kinds | (is_stray ? TextKind::kStrayWord : 0),
+                      .text_bytes = divide_up(bytes, std::max<std::int64_t>(rows, 1))};
+    return read_as(array, dtype_for(kinds));
   }
 
-  DType dtype = DType::kInt64;
-  bool fits_bytes = true;
-  bool has_blanks = false;
+  unsigned kinds = 0;
   Bytes bytes = 0;
   std::int64_t values = 0;
-  std::int64_t words = 0;
+  std::int64_t gaps = 0;
+  std::int64_t words = 0;  // unlike "1,234.5"
   std::string first_text;
-  std::string first_rounded;  // an integer beyond int64
 };
 
 class CsvReader final : public RecordReader {
  public:
   explicit CsvReader(const RecordFile& file)
-      : file_(file), lines_(file), title_(csv::find_title(lines_.stream().head())) {
-    do {
-      first_line_ = lines_.next();
-    } while (first_line_ && lines_.number() <= title_.lines);
-    if (first_line_) {
-      heading_ = csv::read_heading(
-          *first_line_, title_.separator ? *title_.separator : csv::separator_of(*first_line_),
-          lines_.place());
+      : file_(file), lines_(file), start_(csv::start_table(lines_, nullptr)) {
+    const std::span<const std::string> given = start_.names;
+    const bool is_indexed = !given.empty() && given.front().empty();
+    const auto named = given.subspan(is_indexed ? 1 : 0);
+    const bool is_numbered = heading_.has_header && !named.empty() &&
+                             csv::counts_from(0, named.first(named.size() - trailing()));
+    if (!heading_.has_text && (given.empty() || is_numbered)) {
+      first_field_ = is_indexed ? 1 : 0;
+      end_field_ = heading_.fields - trailing();
+      return;
     }
-    if (!heading_.is_data) first_line_.reset();
+    end_field_ = heading_.fields;
+    names_ = start_.names;
+    names_.resize(end_field_);
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      if (names_[i].empty()) names_[i] = fmt::format("column_{}", i);
+    }
   }
 
   FileLayout survey() {
-    std::vector<Guess> guesses(is_vectors() ? 1 : heading_.names.size());
+    std::vector<Tally> tallies(is_vectors() ? 1 : names_.size());
     Bytes longest = 0;
     for (; const auto line = next_line(); ++row_) {
       each_field(*line, [&](std::int64_t index, std::string_view field) {
-        Guess& guess = guesses[is_vectors() ? 0 : index];
-        guess.add(field, row_);
-        if (is_vectors() && (guess.is_text() || guess.has_blanks))
-          refuse_field(index, field, "a number");
+        unsigned kind = kind_of(number_in(field));
+        if (kind == TextKind::kWord && is_vectors()) refuse_in_vector(index, field);
+        if (kind == TextKind::kWord && csv::has_decimal_mark(trim(field), ','))
+          kind = TextKind::kComma;
+        tallies[is_vectors() ? 0 : index].add(field, kind, row_);
       });
       longest = std::max(longest, std::ssize(*line));
     }
-    FileLayout layout{.reader_bytes =
-                          file_.stream_bytes(3 * longest) + lines_.stream().decoder_bytes()};
-    const std::string doubt = csv::doubt_of(heading_.names);
-    std::vector<std::string> findings{title_.warning, doubt};
-    const auto rounded = std::ranges::find_if(guesses, [](const Guess& guess) {
-      return !guess.first_rounded.empty() && !guess.is_text();
-    });
-    if (rounded != guesses.end()) {
-      findings.push_back(rounded->first_rounded +
-                         ", which is beyond int64, so its column is rounded to float64. Parquet "
-                         "keeps uint64 exact.");
-    }
-    std::string taken_as_text;
-    if (!is_vectors() && heading_.ends_empty && guesses.back().values == 0) guesses.pop_back();
+    FileLayout layout{
+        .reader_bytes = file_.stream_bytes(3 * longest) + lines_.stream().decoder_bytes(),
+        .warning = heading_.warning};
     if (is_vectors()) {
-      const DType dtype =
-          guesses.front().fits_bytes && file_.is_dlio() ? DType::kUInt8 : guesses.front().dtype;
+      const unsigned kinds = tallies.front().kinds;
+      const bool has_bytes = kinds == TextKind::kByte && file_.is_dlio();
       layout.arrays = {{.name = "x",
-                        .dtype = dtype,
+                        .dtype = has_bytes ? DType::kUInt8 : dtype_for(kinds).value_or(DType::kFloat64),
                         .rows = row_,
-                        .shape = {vector_size()},
-                        .is_inferred = true}};
+                        .shape = {end_field_ - first_field_},
+                        .is_inferred = true,
+                        .text_kinds = kinds}};
+      return layout;
     }
-    for (std::size_t i = 0; !is_vectors() && i < guesses.size(); ++i) {
-      const std::string& name = heading_.names[i];
-      if (std::ranges::count(layout.arrays, name, &StoredArray::name) > 0) {
-        throw DataError(fmt::format("{}: two columns are named {}{}", file_.info.path,
-                                    in_quotes(name),
-                                    doubt.empty() ? ". Rename one." : "; " + doubt));
+    if (start_.ends_empty && tallies.back().values == 0 &&
+        (start_.names.empty() || start_.names.back().empty()))
+      tallies.pop_back();
+    std::set<std::string_view> seen;
+    for (std::size_t i = 0; i < tallies.size(); ++i) {
+      if (!seen.insert(names_[i]).second) {
+        throw DataError(fmt::format(
+            "{}: two columns are named {}. Rename one, or if the first line is a row, give "
+            "header=False (--header false).",
+            file_.info.path, in_quotes(names_[i])));
       }
-      layout.arrays.push_back(guesses[i].to_array(name, row_));
-      if (guesses[i].is_text() && guesses[i].resembles_numbers()) {
-        taken_as_text = fmt::format(
-            "column {} is read as text, because {}. If it should hold numbers, correct the file.",
-            in_quotes(name), guesses[i].first_text);
-      }
-    }
-    findings.push_back(taken_as_text);
-    for (const std::string& finding : findings) {
-      if (finding.empty()) continue;
-      layout.warning +=
-          fmt::format("{}{}: {}", layout.warning.empty() ? "" : " ", file_.info.path, finding);
+      layout.arrays.push_back(tallies[i].to_array(names_[i], row_));
     }
     return layout;
   }
 
   void read(Range rows, std::span<SampleSink* const> sinks) override {
-    std::vector<std::vector<SampleSink*>> by_field(heading_.names.size());
+    std::vector<std::vector<SampleSink*>> by_field(names_.size());
     for (SampleSink* sink : sinks) {
-      const auto name = std::ranges::find(heading_.names, sink->column());
-      if (name != heading_.names.end()) {
-        by_field[name - heading_.names.begin()].push_back(sink);
+      const auto name = std::ranges::find(names_, sink->column());
+      if (name != names_.end()) {
+        by_field[name - names_.begin()].push_back(sink);
       } else if (!is_vectors()) {
         file_.refuse_missing(sink->column());
       }
@@ -182,87 +145,126 @@ class CsvReader final : public RecordReader {
   }
 
  private:
-  [[nodiscard]] bool is_vectors() const { return heading_.names.empty(); }
-  [[nodiscard]] std::int64_t vector_size() const {
-    return heading_.fields - (heading_.has_index || heading_.ends_empty ? 1 : 0);
+  [[nodiscard]] bool is_vectors() const { return names_.empty(); }
+  [[nodiscard]] std::int64_t trailing() const { return start_.ends_empty ? 1 : 0; }
+
+  std::string_view number_in(std::string_view field) {
+    return heading_.number_in(without_blanks(field), scratch_);
+  }
+
+  [[nodiscard]] bool is_passed_over(std::string_view line) const {
+    const auto is_filler = [&](char letter) {
+      return letter == heading_.separator || letter == ' ';
+    };
+    if (std::ranges::all_of(line, is_filler))
+      return is_vectors() || !file_.settings.text.keeps_empty_rows;
+    return (is_vectors() || (heading_.is_commented && !heading_.has_text)) &&
+           line.starts_with("# ");
   }
 
   std::optional<std::string_view> next_line() {
     std::optional<std::string_view> line =
-        first_line_ ? std::exchange(first_line_, std::nullopt) : lines_.next();
-    // A spreadsheet's empty row. Under a header it is a row of nulls, as pandas writes one.
-    while (line && is_vectors() &&
-           line->find_first_not_of(heading_.separator) == std::string_view::npos)
-      line = lines_.next();
+        start_.first_row ? std::exchange(start_.first_row, std::nullopt) : lines_.next();
+    while (line && is_passed_over(*line)) line = lines_.next();
     return line;
   }
 
+  // Text keeps its blanks, unless they separate the fields.
   template <typename Visit>
   void each_field(std::string_view line, const Visit& visit) const {
-    const std::int64_t end = heading_.fields - (is_vectors() && heading_.ends_empty ? 1 : 0);
-    const std::int64_t count = csv::visit_fields(
-        line, heading_.separator, [&](std::int64_t index, std::string_view field) {
-          if (index < end) {
-            if (index > 0 || !heading_.has_index) visit(index, field);
-          } else if (index < heading_.fields && !trim(field).empty()) {
-            refuse_field(index, field, "empty as in the first line");
-          }
-        });
-    if (count == heading_.fields) return;
-    throw DataError(fmt::format("{}: it has {}, but the first line has {}. Correct the line.",
-                                lines_.place(), counted(count, "field"),
-                                format_count(heading_.fields)));
+    const auto take = [&](std::int64_t index, std::string_view field) {
+      if (index < end_field_) {
+        if (index >= first_field_) visit(index, field);
+      } else if (index < heading_.fields && !trim(field).empty()) {
+        refuse_field(index, field, "not empty as in the first line. Correct the line");
+      }
+    };
+    std::int64_t count = 0;
+    if (heading_.separator == kBlanks) {
+      count = stoker::each_field(line, kBlanks, take);
+    } else {
+      // Two stray quotes must not join fields either.
+      const bool is_whole = heading_.separator == '\t' && line.find('"') != kNone &&
+                            std::ranges::count(line, '\t') + 1 == heading_.fields;
+      for (csv::Fields fields(line, heading_.separator, is_whole); const auto field = fields.next();)
+        take(count++, *field);
+    }
+    if (count != heading_.fields) csv::refuse_count(lines_, count, heading_);
   }
 
   [[noreturn]] void refuse_field(std::int64_t index, std::string_view field,
-                                 std::string_view wanted) const {
-    throw DataError(fmt::format("{}: field {} is {}, not {}. Correct the line.", lines_.place(),
-                                index + 1, in_quotes(field), wanted));
+                                 std::string_view rest) const {
+    throw DataError(
+        fmt::format("{}: field {} is {}, {}.", lines_.place(), index + 1, in_quotes(field), rest));
   }
 
-  void parse(std::int64_t index, std::string_view field, DType dtype) {
-    if (dtype == DType::kUInt8 && append_number<std::uint8_t>(field, values_)) return;
-    if (dtype == DType::kInt64 && append_number<std::int64_t>(field, values_)) return;
-    if (dtype == DType::kFloat64 && append_number<double>(field, values_)) return;
-    refuse_field(index, field, name_of(dtype));
+  [[noreturn]] void refuse_in_vector(std::int64_t index, std::string_view field) const {
+    refuse_field(index, field,
+                 "not a number. Correct the line, or name the columns with header=[...] to read "
+                 "text");
   }
 
-  void flush(SampleSink& sink) {
-    sink.append(bytes_of(values_));
-    values_.clear();
+  [[noreturn]] void refuse_number(std::int64_t index, std::string_view field, DType dtype) const {
+    if (is_missing(trim(field)))
+      refuse_field(index, field, "which is no value. Give column \"x\" a fill value");
+    refuse_field(index, field,
+                 fmt::format("not {}. Correct the line, or choose another dtype", name_of(dtype)));
   }
 
   void put_vector(std::string_view line, SampleSink& sink) {
     const DType dtype = sink.parsed_dtype().value_or(DType::kUInt8);
-    sink.begin(dtype, std::array{vector_size()}, 1);
+    const std::optional<Element> fill = sink.parsed_fill();
+    const Bytes size = size_of(dtype);
+    std::array<std::byte, 16 * kKiB> values;  // NOLINT(*-member-init): written first
+    Bytes used = 0;
+    sink.begin(dtype, std::array{end_field_ - first_field_}, 1);
     each_field(line, [&](std::int64_t index, std::string_view field) {
-      parse(index, field, dtype);
-      if (std::ssize(values_) >= 16 * kKiB) flush(sink);
+      const std::string_view text = number_in(field);
+      std::byte* const place = values.data() + used;
+      if (const auto byte = dtype == DType::kUInt8 ? parse_field<std::uint8_t>(text) : std::nullopt) {
+        *place = std::byte{*byte};  // as DLIO's are, by the million
+      } else if (fill && is_missing(text)) {
+        std::copy_n(fill->data(), size, place);
+      } else if (!parse_value(text, dtype, place)) {
+        refuse_number(index, field, dtype);
+      }
+      used += size;
+      if (used == std::ssize(values)) sink.append(std::span(values).first(std::exchange(used, 0)));
     });
-    flush(sink);
+    sink.append(std::span(values).first(used));
   }
 
   void put_field(std::int64_t index, std::string_view field, SampleSink& sink) {
     const std::optional<DType> dtype = sink.parsed_dtype();
-    if (!dtype) {
+    if (!dtype && (!field.empty() || !sink.parsed_fill())) {
       sink.begin(DType::kUInt8, std::array{std::ssize(field)}, 1);
       sink.append(bytes_of(field));
-    } else if (trim(field).empty()) {
-      sink.put_null();
-    } else {
-      parse(index, field, *dtype);
-      sink.begin(*dtype, {}, 1);
-      flush(sink);
+      return;
     }
+    std::string_view text = number_in(field);
+    const bool is_null = is_missing(text);
+    Element value{};
+    if (!dtype || (is_null && (sink.parsed_fill() || !parse_value(text, *dtype, value.data())))) {
+      sink.put_null();
+      return;
+    }
+    if (const std::size_t comma = text.find(',');
+        comma != kNone && csv::has_decimal_mark(text, ','))
+      text = scratch_.assign(text).replace(comma, 1, ".");
+    if (!parse_value(text, *dtype, value.data())) refuse_number(index, field, *dtype);
+    sink.begin(*dtype, {}, 1);
+    sink.append(std::span(value).first(size_of(*dtype)));
   }
 
   const RecordFile& file_;
-  Lines lines_;
-  csv::Title title_;
-  std::optional<std::string_view> first_line_;  // while it waits to be read as data
-  csv::Heading heading_;
+  csv::Lines lines_;
+  csv::TableStart start_;
+  const csv::Heading& heading_ = start_.heading;
+  std::vector<std::string> names_;  // none if the lines are vectors
+  std::int64_t first_field_ = 0;    // after an index, as pandas writes an array
+  std::int64_t end_field_ = 0;
   std::int64_t row_ = 0;
-  std::string values_;
+  std::string scratch_;
 };
 
 }  // namespace

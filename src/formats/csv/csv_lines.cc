@@ -1,35 +1,66 @@
 #include "formats/csv/csv_lines.h"
 
 #include <algorithm>
-#include <array>
+#include <ranges>
+#include <vector>
 
 #include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/text_value.h"
 
 namespace stoker::csv {
 namespace {
 
 constexpr auto kNone = std::string_view::npos;
 
+// The quote that closes the one at `open`; npos if `text` ends first.
+std::size_t find_close(std::string_view text, std::size_t open) {
+  std::size_t close = text.find('"', open + 1);
+  while (close != kNone && text.substr(close).starts_with("\"\"")) close = text.find('"', close + 2);
+  return close;
+}
+
+bool ends_field(std::string_view text, std::size_t close, std::string_view separators) {
+  const std::size_t next = text.find_first_not_of(' ', close + 1);
+  return next == kNone || text[next] == '\r' || text[next] == '\n' ||
+         separators.find(text[next]) != kNone;
+}
+
 }  // namespace
 
-// A quote opens a string only at the start of a field: 5" is five inches.
-std::size_t find_line_end(std::string_view text) {
+std::size_t find_line_end(std::string_view text, std::string_view separators) {
   // Each is sought again only once it is passed, or many quotes would take quadratic time.
   std::size_t feed = text.find('\n');
   std::size_t end = std::min(feed, text.substr(0, feed).find('\r'));
-  for (std::size_t at = 0;;) {
+  for (std::size_t at = 0;; ++at) {
     if (feed < at) feed = text.find('\n', at);
     if (end < at) end = std::min(feed, text.substr(0, feed).find('\r', at));
-    const std::size_t quote = text.substr(0, end).find('"', at);
-    if (quote == kNone) return end;
-    const bool opens = quote == 0 || std::string_view(",;\t|\"").find(text[quote - 1]) != kNone;
-    at = opens ? text.find('"', quote + 1) : quote;
-    if (at == kNone) return kNone;
-    ++at;
+    at = text.substr(0, end).find('"', at);
+    if (at == kNone) return end;
+    if (at > 0 && separators.find(text[at - 1]) == kNone) continue;
+    const std::size_t close = find_close(text, at);
+    if (close == kNone) return kNone;
+    if (ends_field(text, close, separators)) at = close;
   }
+}
+
+// Whether each of several lines would be a row if quotes were text. Prose has commas, so unless
+// the separator is a tab, the lines must also have a column of numbers.
+bool Lines::has_whole_rows(std::string_view text) const {
+  const char separator = separators_.front();
+  if (fields_ < 2 || has_quoted_separators_) return false;
+  std::vector<bool> are_numbers(fields_, true);
+  for (const auto piece : std::views::split(text, '\n')) {
+    const std::string_view line(piece.begin(), piece.end());
+    if (line.empty() || line == "\r") continue;
+    if (std::ranges::count(line, separator) + 1 != fields_) return false;
+    std::size_t index = 0;
+    for (Fields fields(line, separator, true); const auto field = fields.next(); ++index)
+      are_numbers[index] = are_numbers[index] && parse_field<double>(trim(*field));
+  }
+  return separator == '\t' || std::ranges::count(are_numbers, true) > 0;
 }
 
 std::string Lines::place() const { return fmt::format("{}, line {}", file_.info.path, line_); }
@@ -40,7 +71,13 @@ std::optional<std::string_view> Lines::next() {
     const std::string_view text = text_of(stream_->peek(least));
     if (text.empty()) return std::nullopt;
     const bool is_all = std::ssize(text) < least;
-    const std::size_t end = find_line_end(text);
+    std::size_t end = find_line_end(text, separators_);
+    // Many writers of tabs quote nothing. A quote that stays open is not followed to the end.
+    if (const std::size_t feed = text.find('\n');
+        separators_ == "\t" && feed < end && (end != kNone || is_all || least > 64 * kKiB) &&
+        has_whole_rows(text.substr(0, end == kNone && !is_all ? text.rfind('\n') : end))) {
+      end = std::min(feed, text.substr(0, feed).find('\r'));
+    }
     if (!is_all && (end == kNone || (end + 1 == text.size() && text[end] == '\r'))) {
       // One of DLIO's samples is a line.
       const Bytes most = file_.is_dlio() ? kMostRecordBytes : 256 * kMiB;
@@ -51,47 +88,48 @@ std::optional<std::string_view> Lines::next() {
       least = std::min(2 * std::ssize(text), most + 1);
       continue;
     }
-    if (end == kNone && find_line_end(std::string(text) + '\n') == kNone)
+    if (end == kNone && find_line_end(std::string(text) + '\n', separators_) == kNone)
       throw_damaged(place(), "a quote is never closed");
     const std::string_view line = text.substr(0, end);
     stream_->take(end == kNone ? std::ssize(text)
                                : std::ssize(line) + (text.substr(end).starts_with("\r\n") ? 2 : 1));
-    next_line_ += 1 + (line.find('"') == kNone ? 0 : std::ranges::count(line, '\n'));
+    ++next_line_;
+    if (line.find('"') != kNone) note_quotes(line);
     if (line.find_first_not_of(' ') != kNone) return line;
     least = 1;
   }
 }
 
-char guess_separator(std::string_view line) {
-  constexpr std::array kSeparators{',', ';', '\t'};
-  const auto count_of = [&](char separator) {
-    std::int64_t count = 0;
-    bool is_quoted = false;
-    for (const char letter : line.substr(0, 64 * kKiB)) {
-      is_quoted = is_quoted != (letter == '"');
-      count += !is_quoted && letter == separator ? 1 : 0;
-    }
-    return count;
-  };
-  const char commonest = std::ranges::max(kSeparators, {}, count_of);
-  return count_of(commonest) == 0 && count_of('|') > 0 ? '|' : commonest;
+void Lines::note_quotes(std::string_view line) {
+  const std::int64_t breaks = std::ranges::count(line, '\n');
+  next_line_ += breaks;
+  if (has_quoted_separators_ || fields_ < 2 || separators_ == "\t") return;
+  if (breaks > 0 && has_whole_rows(line)) {
+    throw DataError(fmt::format(
+        "{}: a quote opens a field that ends in line {}, but each of those lines looks like a row. "
+        "If they are rows, remove the quote. If not, save the file with all fields quoted.",
+        place(), line_ + breaks));
+  }
+  has_quoted_separators_ = std::ranges::count(line, separators_.front()) >= fields_;
 }
 
 std::optional<std::string_view> Fields::next() {
   if (is_done_) return std::nullopt;
-  const bool is_quoted = rest_.starts_with('"');
-  unquoted_.clear();
-  while (rest_.starts_with('"')) {
-    const std::size_t close = std::min(rest_.find('"', 1), rest_.size());
-    unquoted_ += rest_.substr(1, close - 1);
-    rest_.remove_prefix(std::min(close + 1, rest_.size()));
-    if (rest_.starts_with('"')) unquoted_ += '"';
+  std::size_t end = std::ranges::find(rest_, separator_) - rest_.begin();
+  std::string_view field = rest_.substr(0, end);
+  if (rest_.starts_with('"')) {
+    const std::string_view room = is_split_everywhere_ ? field : rest_;
+    const std::size_t close = find_close(room, 0);
+    if (close != kNone && ends_field(room, close, {&separator_, 1})) {
+      unquoted_.clear();
+      for (std::size_t at = 1; at < close; at += room[at] == '"' ? 2 : 1) unquoted_ += room[at];
+      field = unquoted_;
+      end = std::min(rest_.find(separator_, close), rest_.size());
+    }
   }
-  const std::size_t end = std::ranges::find(rest_, separator_) - rest_.begin();
-  const std::string_view plain = rest_.substr(0, end);
   is_done_ = end == rest_.size();
   rest_.remove_prefix(is_done_ ? end : end + 1);
-  return is_quoted ? std::string_view(unquoted_ += plain) : plain;
+  return field;
 }
 
 }  // namespace stoker::csv

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <charconv>
-#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/csv/csv_lines.h"
+#include "formats/text_value.h"
 
 namespace stoker {
 
@@ -39,14 +40,10 @@ std::int64_t each_field(std::string_view line, char separator, const Visit& visi
   return count;
 }
 
-// The whole of `field`.
-template <typename T>
-std::optional<T> parse_field(std::string_view field) {
-  if (field.starts_with('+')) field.remove_prefix(1);
-  T value{};
-  const auto [end, status] = std::from_chars(field.begin(), field.end(), value);
-  if (status != std::errc{} || end != field.end()) return std::nullopt;
-  return value;
+inline std::vector<std::string> fields_of(std::string_view line, char separator) {
+  std::vector<std::string> fields;
+  each_field(line, separator, [&](std::int64_t, auto field) { fields.emplace_back(field); });
+  return fields;
 }
 
 }  // namespace stoker

@@ -16,6 +16,7 @@ struct RowSkipper {
   void open_list(int /*level*/, std::int64_t /*length*/) {}
   void extend_list(int /*level*/, std::int64_t /*items*/) {}
   void add_values(const std::byte* /*decoded*/, std::int64_t /*count*/) {}
+  void add_string(int /*level*/, std::string_view /*text*/) {}
   void add_null(int /*level*/) {}
 };
 
@@ -30,6 +31,7 @@ struct RowMeasurer {
     if (lists[level] == 1) first_lengths[level] += items;
   }
   void add_values(const std::byte* /*decoded*/, std::int64_t /*count*/) {}
+  void add_string(int level, std::string_view text) { open_list(level, std::ssize(text)); }
   void add_null(int level) { has_null_list = has_null_list || level < std::ssize(lists); }
 
   Shape first_lengths;
@@ -70,6 +72,7 @@ class LevelReader final : public GeneralReader {
   }
 
   std::optional<FirstRow> first_row() override {
+    if (stored_.kind == StoredColumn::Kind::kNull && depth_ == 0) return std::nullopt;
     while (next_row_ < chunk_.rows.count) {
       RowMeasurer row(stored_.levels());
       visit_row(row);
@@ -133,6 +136,7 @@ class LevelReader final : public GeneralReader {
   // The value of the entry just passed; for numbers, also those that follow it in its list.
   template <typename Row>
   void visit_values(Row& row) {
+    if (stored_.kind == StoredColumn::Kind::kNull) throw Damage("its type is null, but it has a value");
     std::int64_t count = 1;
     if (depth_ > 0 && stored_.kind != StoredColumn::Kind::kBytes) {
       const std::int64_t more = run_length();
@@ -143,8 +147,7 @@ class LevelReader final : public GeneralReader {
     if (value_ + count > value_count_) throw Damage("a page has fewer values than its levels say");
     if (stored_.kind == StoredColumn::Kind::kBytes) {
       const parquet::ByteArray bytes = byte_array(value_);
-      row.open_list(depth_, bytes.len);
-      row.add_values(reinterpret_cast<const std::byte*>(bytes.ptr), bytes.len);
+      row.add_string(depth_, {reinterpret_cast<const char*>(bytes.ptr), bytes.len});
     } else {
       row.add_values(values_.data() + (value_ * value_bytes_), count);
     }

@@ -11,7 +11,7 @@ namespace stoker::parquet_format {
 
 // Raise it whenever a Footer's layout or meaning changes. Other formats are ignored, not
 // migrated: the footers are simply read again.
-inline constexpr std::uint32_t kManifestCacheFormat = 3;
+inline constexpr std::uint32_t kManifestCacheFormat = 4;
 
 std::string save_footers(std::span<const ManifestEntry> entries);
 

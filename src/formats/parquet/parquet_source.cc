@@ -1,6 +1,7 @@
 #include "formats/parquet/parquet_source.h"
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -33,6 +34,16 @@ struct Extent {
   std::int64_t first_row_in_file;
   Range rows;
 };
+
+// Then its type was its writer's guess.
+bool has_no_values(const Footer& footer, const StoredColumn& column) {
+  if (column.kind == StoredColumn::Kind::kNull) return true;
+  if (column.chunk < 0 || !column.lists.empty()) return false;
+  for (std::int64_t group = 0; group < std::ssize(footer.group_rows); ++group) {
+    if (footer.chunk(group, column).nulls != footer.group_rows[group]) return false;
+  }
+  return true;
+}
 
 class ParquetSource final : public Source {
  public:
@@ -184,7 +195,7 @@ class ParquetSource final : public Source {
     std::vector<std::unique_ptr<ChunkReader>> columns_;
   };
 
-  // The first file that has the column, or else the first of all.
+  // The first file that has values in the column, or else the column, or else the first of all.
   [[nodiscard]] const ManifestEntry* first_with(const ColumnRequest& request) const {
     const ManifestEntry* with = nullptr;
     const ManifestEntry* without = nullptr;
@@ -202,21 +213,33 @@ class ParquetSource final : public Source {
     }
     if (with == nullptr) return without;
     if (without != nullptr) check_may_be_missing(request, without->file.path, with->file.path);
-    return with;
+    const auto typed = std::ranges::find_if(entries_, [&](const ManifestEntry& entry) {
+      const StoredColumn* stored = find_column(*entry.footer.columns, request.source);
+      return stored != nullptr && !has_no_values(entry.footer, *stored);
+    });
+    return typed == entries_.end() ? with : &*typed;
   }
 
   const ColumnMatch& match(const ManifestEntry& entry, const std::vector<ColumnRequest>& requests) {
     const auto [known, is_new] = matches_.try_emplace(entry.footer.columns.get());
     if (!is_new) return known->second;
+    ColumnMatch& columns = known->second;
+    bool is_for_schema = true;
     for (std::size_t i = 0; i < requests.size(); ++i) {
       const ColumnRequest& request = requests[i];
       const StoredColumn* stored = find_column(*entry.footer.columns, request.source);
-      known->second.push_back(stored);
-      if (stored == nullptr) continue;
-      check_agreement(request, *find_column(*firsts_[i]->footer.columns, request.source),
-                      firsts_[i]->file.path, *stored, entry.file.path);
+      const StoredColumn& first = *find_column(*firsts_[i]->footer.columns, request.source);
+      if (stored != nullptr && stored->type != first.type && stored->lists.empty() &&
+          request.fill && has_no_values(entry.footer, *stored)) {
+        stored = nullptr;
+        is_for_schema = false;
+      }
+      columns.push_back(stored);
+      if (stored != nullptr)
+        check_agreement(request, first, firsts_[i]->file.path, *stored, entry.file.path);
     }
-    return known->second;
+    if (is_for_schema) return columns;
+    return own_matches_.emplace_back(std::move(matches_.extract(known).mapped()));
   }
 
   void add_extents(const ManifestEntry& entry, const std::vector<ColumnRequest>& requests) {
@@ -309,8 +332,9 @@ class ParquetSource final : public Source {
 
   std::shared_ptr<const Manifest> manifest_;
   std::span<const ManifestEntry> entries_;
-  std::vector<const ManifestEntry*> firsts_;  // by column: the first file that has it
+  std::vector<const ManifestEntry*> firsts_;  // by column: the file whose type counts
   std::map<const StoredColumns*, ColumnMatch> matches_;
+  std::deque<ColumnMatch> own_matches_;  // of files with an empty column of another type
   std::vector<Extent> extents_;
   std::vector<ColumnLayout> layouts_;
   Schema schema_;

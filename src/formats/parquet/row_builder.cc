@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "core/bytes.h"
 #include "core/error.h"
 
 namespace stoker::parquet_format {
@@ -17,7 +18,7 @@ RowBuilder::RowBuilder(const Chunk& chunk, BufferPool& pool)
       value_bytes_(size_of(layout_.field.dtype)),
       most_row_values_(layout_.field.is_ragged() ? std::numeric_limits<std::int64_t>::max()
                                                  : element_count(layout_.lengths)),
-      lengths_(chunk.stored.levels()),
+      lengths_(layout_.lengths.size()),
       values_(pool, Owner::kReaders),
       untransposed_(pool, Owner::kReaders) {}
 
@@ -43,12 +44,28 @@ void RowBuilder::add_values(const std::byte* decoded, std::int64_t count) {
   }
 }
 
+void RowBuilder::add_string(int level, std::string_view text) {
+  if (!layout_.parses_strings) {
+    open_list(level, std::ssize(text));
+    add_values(bytes_of(text).data(), std::ssize(text));
+  } else if (std::byte* room = append(1)) {
+    if (!parse_string(layout_, text, room, [this] { return place(); }))
+      fill_elements(room, 1, layout_.fill.value_or(Element{}), layout_.field.dtype);
+  }
+}
+
 void RowBuilder::add_null(int level) {
   const int levels = static_cast<int>(lengths_.size());
   if (!layout_.fill) {
     const bool is_list = level < std::ssize(chunk_.stored.lists);
     throw DataError(fmt::format("{} has a null {} in {}. Give the column a fill value.",
                                 chunk_.place(), is_list ? "list" : "value", chunk_.row_name(row_)));
+  }
+  if (const std::string& text = layout_.request.fill_text; !text.empty() && level + 1 == levels) {
+    open_list(level, std::ssize(text));
+    if (std::byte* room = append(std::ssize(text)))
+      cast_function(DType::kUInt8, layout_.field.dtype)(bytes_of(text).data(), room, std::ssize(text));
+    return;
   }
   if (level < levels && layout_.field.is_ragged()) {
     open_list(level, 0);

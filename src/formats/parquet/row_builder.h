@@ -17,6 +17,8 @@ class RowBuilder {
   void open_list(int level, std::int64_t length) { lengths_[level].push_back(length); }
   void extend_list(int level, std::int64_t items) { lengths_[level].back() += items; }
   void add_values(const std::byte* decoded, std::int64_t count);
+  // As one more level, or as the number that it spells.
+  void add_string(int level, std::string_view text);
   // A null list at `level`, or a null value if that is the number of levels.
   void add_null(int level);
 

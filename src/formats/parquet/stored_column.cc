@@ -93,6 +93,9 @@ void describe_leaf(const arrow::DataType& type, const parquet::ColumnDescriptor&
   } else if (arrow::is_base_binary_like(type.id()) || arrow::is_binary_view_like(type.id()) ||
              type.id() == arrow::Type::FIXED_SIZE_BINARY) {
     column.kind = Kind::kBytes;
+  } else if (type.id() == arrow::Type::NA && is_int32) {
+    column.kind = Kind::kNull;
+    column.dtype = column.decoded_dtype = DType::kFloat64;
   }
 
   // From Parquet's own schema, where legacy and modern lists look alike.

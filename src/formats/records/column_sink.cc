@@ -31,6 +31,11 @@ std::optional<DType> ColumnSink::parsed_dtype() const {
   return column_.type.dtype;
 }
 
+std::optional<Element> ColumnSink::parsed_fill() const {
+  const std::optional<Scalar>& fill = layout_.request.fill;
+  return fill ? to_element(*fill, column_.type.dtype) : std::nullopt;
+}
+
 RowPlace ColumnSink::place(std::int64_t rows_ahead) const {
   return {.column = fmt::format("{}: column \"{}\"", path_, column()),
           .row = fmt::format("row {}", first_row_ + row_ + rows_ahead)};
@@ -38,7 +43,7 @@ RowPlace ColumnSink::place(std::int64_t rows_ahead) const {
 
 void ColumnSink::begin(DType dtype, std::span<const std::int64_t> shape, std::int64_t rows) {
   // A dense row's lists are only compared, so one of each level is enough.
-  const bool lists_all = layout_.field.is_ragged() && out_ != nullptr;
+  const bool lists_all = (layout_.field.is_ragged() || parses()) && out_ != nullptr;
   lengths_.resize(shape.size());
   for (std::size_t level = 0; level < shape.size(); ++level) {
     lengths_[level].assign(lists_all ? element_count(shape.first(level)) : 1, shape[level]);
@@ -70,9 +75,21 @@ void ColumnSink::start(DType dtype, std::int64_t rows, std::int64_t row_values) 
     }
     lengths_.erase(lengths_.begin());
   }
+  if (parses()) {
+    string_sizes_.swap(lengths_.back());
+    lengths_.pop_back();
+  }
   check_lengths(layout_, lengths_, [this] { return place(); });
-  dtype_ = dtype;
   end_row_ = row_ + rows;
+  if (parses()) {
+    dtype_ = layout_.field.dtype;
+    row_values_ = std::ssize(string_sizes_);
+    awaited_bytes_ = row_values;
+    open_row();
+    while (out_ != nullptr && awaited_bytes_ == 0 && row_ < end_row_) put_parsed();
+    return;
+  }
+  dtype_ = dtype;
   row_values_ = row_values;
   open_row();
 }
@@ -95,6 +112,34 @@ void ColumnSink::cast(const std::byte* from, std::byte* to, std::int64_t count) 
 }
 
 void ColumnSink::append(ByteView values) {
+  if (!parses()) {
+    put_values(values);
+    return;
+  }
+  while (!values.empty()) {
+    if (row_ == end_row_) throw std::logic_error("a reader gave more strings than it announced");
+    const Bytes count = std::min(std::ssize(values), awaited_bytes_ - std::ssize(strings_));
+    strings_ += text_of(values.first(count));
+    values = values.subspan(count);
+    if (std::ssize(strings_) == awaited_bytes_) put_parsed();
+  }
+}
+
+void ColumnSink::put_parsed() {
+  parsed_.resize(string_sizes_.size() * value_bytes_);
+  std::string_view rest = strings_;
+  std::byte* out = parsed_.data();
+  for (const std::int64_t size : string_sizes_) {
+    if (!parse_string(layout_, rest.substr(0, size), out, [this] { return place(); }))
+      fill_elements(out, 1, layout_.fill.value_or(Element{}), dtype_);
+    rest.remove_prefix(size);
+    out += value_bytes_;
+  }
+  strings_.clear();
+  put_values(parsed_);
+}
+
+void ColumnSink::put_values(ByteView values) {
   const Bytes stored_bytes = size_of(dtype_);
   const bool is_ragged = layout_.field.is_ragged();
   while (!values.empty()) {
@@ -125,6 +170,17 @@ void ColumnSink::put_null() {
   if (!layout_.fill) {
     throw DataError(fmt::format("{} has no value in {}. Give the column a fill value.",
                                 place().column, place().row));
+  }
+  if (const std::string& text = layout_.request.fill_text;
+      !text.empty() && layout_.lengths.size() == 1) {
+    lengths_ = {{std::ssize(text)}};
+    check_lengths(layout_, lengths_, [this] { return place(); });
+    dtype_ = DType::kUInt8;
+    end_row_ = row_ + 1;
+    row_values_ = std::ssize(text);
+    open_row();
+    put_values(bytes_of(text));
+    return;
   }
   if (layout_.field.is_ragged()) {
     RowLengths empty(layout_.field.ragged_levels);

@@ -13,7 +13,7 @@ struct RecordColumn {
   bool drops_first_axis = false;  // see StoredArray::may_be_scalar
 };
 
-// Holds rows to a column's layout, casts them, and puts them in their batches. Its arguments must
+// Holds rows to a column's layout, casts or parses them, and puts them in their batches. Its arguments must
 // outlive it.
 class ColumnSink final : public SampleSink {
  public:
@@ -23,6 +23,7 @@ class ColumnSink final : public SampleSink {
 
   [[nodiscard]] const std::string& column() const override { return layout_.request.source; }
   [[nodiscard]] std::optional<DType> parsed_dtype() const override;
+  [[nodiscard]] std::optional<Element> parsed_fill() const override;
   void begin(DType dtype, std::span<const std::int64_t> shape, std::int64_t rows) override;
   void begin(DType dtype, const RowLengths& lengths) override;
   void append(ByteView values) override;
@@ -33,8 +34,13 @@ class ColumnSink final : public SampleSink {
 
  private:
   [[nodiscard]] RowPlace place(std::int64_t rows_ahead = 0) const;
+  [[nodiscard]] bool parses() const {
+    return layout_.parses_strings && column_.type.kind == ColumnType::Kind::kBytes;
+  }
   void start(DType dtype, std::int64_t rows, std::int64_t row_values);
   void open_row();
+  void put_values(ByteView values);
+  void put_parsed();
   void cast(const std::byte* from, std::byte* to, std::int64_t count) const;
 
   const RecordColumn& column_;
@@ -52,6 +58,12 @@ class ColumnSink final : public SampleSink {
   std::int64_t done_ = 0;  // values of the open row
   std::int64_t all_values_ = 0;
   std::byte* ragged_row_ = nullptr;
+
+  // Of a row of strings that are parsed, once their bytes are all there.
+  std::vector<std::int64_t> string_sizes_;
+  std::string strings_;
+  Bytes awaited_bytes_ = 0;
+  std::vector<std::byte> parsed_;
 };
 
 }  // namespace stoker

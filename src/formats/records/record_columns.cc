@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/records/text_column.h"
 
 namespace stoker {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using Entries = std::span<const RecordManifest::Entry* const>;
 
 struct Found {
-  const StoredArray& array;
+  StoredArray array;
   const std::string& path;
 };
 
@@ -49,12 +50,6 @@ void check_is_tensor(const ColumnRequest& request, const Found& found) {
     throw ConfigError(
         fmt::format("{}: column \"{}\" is {}, which is no tensor. Name the columns that you need.",
                     found.path, request.source, array.other_type));
-  }
-  const DType dtype = request.dtype.value_or(DType::kUInt8);
-  if (!array.first_text.empty() && dtype != DType::kUInt8) {
-    throw DataError(fmt::format(
-        "{}: column \"{}\" cannot be {}, because {}. Correct it, or drop the dtype to get text.",
-        found.path, request.source, name_of(dtype), array.first_text));
   }
 }
 
@@ -93,22 +88,22 @@ std::string describe(const StoredArray& array) {
 }
 
 RecordColumn resolve_column(ColumnRequest request, Entries entries, bool narrow_to_32_bits) {
-  const std::vector<Found> found = find_in_all(request, entries);
+  std::vector<Found> found = find_in_all(request, entries);
+  unsigned text_kinds = 0;
+  for (const Found& one : found) text_kinds |= one.array.text_kinds;
+  for (Found& one : found) {
+    if (one.array.is_inferred)
+      one.array = as_requested(std::move(one.array), one.path, request, text_kinds);
+  }
   for (const Found& one : found) check_is_tensor(request, one);
   const Found& first = found.front();
   RecordColumn column;
   column.drops_first_axis = should_drop_first_axis(request, found);
   column.type = type_of(first.array, column.drops_first_axis);
 
-  const bool is_promoted =
-      first.array.is_inferred && std::ranges::any_of(found, [](const Found& one) {
-        return one.array.dtype == DType::kFloat64;
-      });
-  if (is_promoted && !first.array.is_bytes) column.type.dtype = DType::kFloat64;
   bool has_one_shape = true;
   for (const Found& one : found) {
-    ColumnType other = type_of(one.array, column.drops_first_axis);
-    if (is_promoted) other.dtype = column.type.dtype;
+    const ColumnType other = type_of(one.array, column.drops_first_axis);
     check_agreement(request, column.type, first.path, other, one.path);
     has_one_shape =
         has_one_shape && one.array.mean_values < 0 && one.array.shape == first.array.shape;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -16,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileDigest, start, overall)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mark, row, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredArray, name, other_type, dtype, rows, shape, mean_values,
                                    is_bytes, is_default, may_be_scalar, is_inferred, first_text,
-                                   chunk_rows, reader_bytes)
+                                   chunk_rows, reader_bytes, text_kinds, text_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileLayout, arrays, is_seekable, marks, reader_bytes, warning,
                                    notes, digest)
 // NOLINTEND
@@ -27,16 +28,20 @@ using Entry = RecordManifest::Entry;
 using Json = nlohmann::json;
 
 // Raise it whenever a survey would find something else. Entries of other formats are not found.
-constexpr int kCacheFormat = 8;
+constexpr int kCacheFormat = 9;
 constexpr int kSurveyThreads = 8;
 constexpr int kRemoteSurveyThreads = 32;
 
 std::uint64_t cache_key(const FoundData& data, const ReadSettings& settings) {
   const int layout = settings.is_dlio ? static_cast<int>(*settings.is_dlio) : -1;
+  const TextOptions& text = settings.text;
+  const std::uint64_t of_text = hash_bytes(
+      fmt::format("{} {} {} {}", text.has_header ? static_cast<int>(*text.has_header) : -1,
+                  text.names, text.separator.value_or('\n'), text.keeps_empty_rows));
   return CacheFolder::key_of(
       data.found.patterns,
       hash_bytes(fmt::format("records {} {} {} {} {}", kCacheFormat, data.format->name, layout,
-                             settings.check_crc, settings.transfer)));
+                             settings.check_crc, settings.transfer), of_text));
 }
 
 // Nothing for a file that is too new to be cached.

@@ -11,6 +11,7 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "formats/records/record_columns.h"
+#include "formats/records/text_column.h"
 
 namespace stoker {
 namespace {
@@ -38,6 +39,7 @@ Bytes stored_row_bytes(const StoredArray& array) {
 // Of a row as it is delivered, with its lists' offsets.
 Bytes ragged_row_bytes(const StoredArray& array, const Field& field) {
   const std::span<const std::int64_t> shape = array.shape;
+  if (shape.empty()) return array.text_bytes + size_of(DType::kInt64);  // numbers, read as text
   std::int64_t lists = 0;
   for (std::size_t level = 0; level < shape.size(); ++level)
     lists += element_count(shape.first(level));
@@ -321,6 +323,21 @@ std::vector<ColumnRequest> default_columns(std::span<const Entry* const> entries
   return requests;
 }
 
+void warn_of_stray_word(std::span<const ColumnRequest> requests,
+                        std::span<const Entry* const> entries, std::vector<std::string>& warnings) {
+  for (const ColumnRequest& request : requests) {
+    for (const Entry* entry : entries) {
+      const StoredArray* array = find_array(entry->layout, request.source);
+      if (array == nullptr) continue;
+      if (!array->is_inferred) return;
+      std::string warning = stray_word_warning(*array, entry->file.path, request);
+      if (warning.empty()) continue;
+      warnings.push_back(std::move(warning));
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Source> open_source(const std::shared_ptr<const RecordManifest>& manifest,
@@ -340,9 +357,10 @@ std::shared_ptr<const Source> open_source(const std::shared_ptr<const RecordMani
         fmt::format("there are no rows in {}. Check the path or pattern.", quoted_list(empty)));
   }
   warnings.insert(warnings.end(), manifest->warnings.begin(), manifest->warnings.end());
-  return std::make_shared<RecordSource>(
-      manifest, entries, selection.columns ? *selection.columns : default_columns(entries),
-      selection.narrow_to_32_bits);
+  const std::vector<ColumnRequest> requests =
+      selection.columns ? *selection.columns : default_columns(entries);
+  warn_of_stray_word(requests, entries, warnings);
+  return std::make_shared<RecordSource>(manifest, entries, requests, selection.narrow_to_32_bits);
 }
 
 }  // namespace stoker

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/csv/text_options.h"
 #include "storage/buckets/options.h"
 #include "storage/file_system.h"
 
@@ -35,6 +36,7 @@ struct GraphInputs {
 
   std::shared_ptr<const FileSystem> storage;
   BucketOptions buckets;
+  TextOptions text{};
   std::vector<std::string>& warnings;
 };
 

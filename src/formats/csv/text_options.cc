@@ -1,0 +1,33 @@
+#include "formats/csv/text_options.h"
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/csv/text_fields.h"
+
+namespace stoker {
+
+TextOptions parse_text_options(const std::optional<std::string>& header,
+                               const std::optional<std::string>& separator) {
+  TextOptions options;
+  if (header) {
+    const std::string word = lower_case(*header);
+    options.has_header = word == "true";
+    if (word != "true" && word != "false") options.names = fields_of(*header, ',');
+    if (header->empty())
+      throw ConfigError("header is empty. Give true, false, or the names of the columns.");
+  }
+  if (!separator) return options;
+  const std::string letter = separator == "tab" || separator == "\\t" ? "\t" : *separator;
+  if (letter.size() != 1 || letter.find_first_of("\"\r\n") == 0) {
+    throw ConfigError(fmt::format(
+        R"(separator is "{}". Give one ASCII character such as "," or ";", "tab", or " " for )"
+        "any blanks.",
+        *separator));
+  }
+  options.separator = letter.front();
+  return options;
+}
+
+}  // namespace stoker
