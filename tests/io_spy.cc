@@ -46,6 +46,13 @@ void note(const char* call, int descriptor, long size, long offset) {
   syscall(SYS_close, log);
 }
 
+void note_name(const char* call, const char* path) {
+  const long file = syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_NOFOLLOW);
+  if (file < 0) return;
+  note(call, static_cast<int>(file), 0, 0);
+  syscall(SYS_close, file);
+}
+
 }  // namespace
 
 // NOLINTBEGIN: these are the C library's declarations
@@ -83,10 +90,13 @@ int fsync(int descriptor) {
 }
 
 int rename(const char* from, const char* to) {
-  const long file = syscall(SYS_openat, AT_FDCWD, from, O_PATH);
-  note("rename", file, 0, 0);
-  syscall(SYS_close, file);
+  note_name("rename", from);
   return syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+int unlink(const char* path) {
+  note_name("unlink", path);
+  return syscall(SYS_unlinkat, AT_FDCWD, path, 0);
 }
 
 int open64(const char*, int, ...) __attribute__((alias("open")));

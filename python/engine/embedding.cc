@@ -13,6 +13,8 @@
 #include "embedding/tables.h"
 #include "gil.h"
 #include "python_job.h"
+#include "storage/file_set.h"
+#include "storage/local.h"
 
 namespace stoker::python {
 namespace {
@@ -160,6 +162,40 @@ void copy_rows(const SavedRows& rows, std::int64_t first, const Flat<std::int64_
   copy(SavedRows::Array::kState, span_of(state));
 }
 
+// A saved embedding's FileSet, whose files the ranks write from Python.
+class EmbeddingFolder {
+ public:
+  EmbeddingFolder(const std::string& folder, const std::string& manifest, bool force) {
+    const WithoutGil released;
+    set_ = std::make_unique<FileSet>(*disk_, FileSet::Options{.folder = folder,
+                                                              .kind = "embedding",
+                                                              .manifest = manifest,
+                                                              .is_read_by_manifest = true,
+                                                              .force = force});
+    staging_ = set_->staging();
+  }
+
+  [[nodiscard]] const std::string& staging() const { return staging_; }
+
+  void publish(const std::vector<std::string>& earlier, const std::vector<std::string>& staged,
+               const std::string& manifest) {
+    const WithoutGil released;
+    for (const std::string& name : earlier) set_->supersede(name);
+    for (const std::string& name : staged) set_->add_staged(name);
+    set_->publish(manifest);
+  }
+
+  void close() {
+    const WithoutGil released;
+    set_.reset();
+  }
+
+ private:
+  std::shared_ptr<const FileSystem> disk_ = local_file_system();
+  std::unique_ptr<FileSet> set_;
+  std::string staging_;
+};
+
 void bind_options(nb::module_& module) {
   nb::class_<TableSpec>(module, "TableSpec")
       .def(nb::init<std::string, std::optional<std::int64_t>, int, float>(), "name"_a,
@@ -203,6 +239,13 @@ void bind_embedding(nb::module_& module) {
       .def("__len__", &SavedRows::rows)
       .def("copy", copy_rows, "first"_a, "keys"_a.noconvert(), "vectors"_a.noconvert(),
            "state"_a.noconvert());
+
+  nb::class_<EmbeddingFolder>(module, "EmbeddingFolder")
+      .def(nb::init<const std::string&, const std::string&, bool>(), "folder"_a, "manifest"_a,
+           "force"_a)
+      .def("staging", &EmbeddingFolder::staging)
+      .def("publish", &EmbeddingFolder::publish, "earlier"_a, "staged"_a, "manifest"_a)
+      .def("close", &EmbeddingFolder::close);
 
   nb::class_<Embedding>(module, "Embedding")
       .def(nb::init<std::vector<TableSpec>, const Options&, int, int, int, nb::object>(), "specs"_a,

@@ -146,9 +146,13 @@ class ShardedEmbedding(torch.nn.Module):
         folded = dict(zip(self._tables, counters["folded_ids"], strict=True))
         return counters | {"folded_ids": folded}
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Streams all rows and the optimiser's state to a folder that every rank sees."""
-        self._storage.save(Path(folder))
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Streams all rows and the optimiser's state to a folder that every rank sees.
+
+        It replaces an earlier save there in one step. With `force` it also replaces one that is
+        read-only, or an `embedding.json` that is not Stoker's.
+        """
+        self._storage.save(Path(folder), force)
 
     def load(self, folder: str | os.PathLike[str]) -> None:
         """Replaces the tables by what `save` wrote, on any number of ranks and either placement."""

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import secrets
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,23 +24,27 @@ MANIFEST = "embedding.json"
 STATE_VECTORS = {"sgd": 0, "adagrad": 1, "adam": 2}
 _ARRAYS = ("keys", "vectors", "state")
 _BLOCK_BYTES = 16 * 2**20
+_HEADER_KEYS = {"format", "seed", "optimizer", "tables", "files"}
+_ROWS_NAME = re.compile(r"rows-[0-9a-f]{12}-\d+\.bin")
 
 
 def _bytes_of(tensor: Tensor) -> Any:
     return tensor.numpy().reshape(-1).view("uint8")
 
 
-def _sync(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _earlier_files(folder: Path, force: bool) -> list[str]:
+    """Those of earlier saves, with any that no manifest lists because the save was killed."""
+    manifest = folder / MANIFEST
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        is_own = not manifest.exists() or json.loads(manifest.read_bytes()).keys() >= _HEADER_KEYS
+    except (AttributeError, ValueError):
+        is_own = False
+    if not is_own and not force:
+        raise ConfigError(
+            f"{manifest} is damaged, or not from a ShardedEmbedding. Save elsewhere, or give "
+            "force=True to replace it."
+        )
+    return [path.name for path in folder.iterdir() if _ROWS_NAME.fullmatch(path.name)]
 
 
 @contextmanager
@@ -91,16 +96,39 @@ class Storage:
             for number, arrays in enumerate(blocks):
                 self.engine.restore(number, *arrays)
 
-    def save(self, folder: Path) -> None:
-        """Files get new names and the manifest comes last, so an earlier save stays whole."""
+    def save(self, folder: Path, force: bool) -> None:
+        """Rank 0 holds the folder, and publishes what all ranks have staged in it."""
+        held: _engine.EmbeddingFolder | None = None
+        earlier: list[str] = []
+
+        def hold() -> str | None:
+            nonlocal held, earlier
+            if self.ranks.rank != 0:
+                return None
+            held = _engine.EmbeddingFolder(str(folder), MANIFEST, force)
+            earlier = _earlier_files(folder, force)
+            return os.path.relpath(held.staging(), folder)
+
+        def publish() -> None:
+            if held is None:
+                return
+            names = [file["name"] for file in files]
+            if absent := [name for name in names if not (staging / name).exists()]:
+                raise FileNotFoundError(f"rank 0 does not see {staging / absent[0]}")
+            try:
+                held.publish(earlier, names, json.dumps(self._header() | {"files": files}) + "\n")
+            except ConfigError as error:
+                raise ConfigError(str(error).replace("--force", "force=True")) from None
+
+        # New names, so that replacing the manifest is the one step on any file system.
         name = f"rows-{secrets.token_hex(6)}-{self.ranks.rank}.bin"
         try:
-            files = self._together(lambda: self._write_share(folder / name))
-        except errors.Error:
-            with suppress(OSError):
-                (folder / name).unlink()
-            raise
-        self._together(lambda: self._publish(folder, files) if self.ranks.rank == 0 else None)
+            staging = folder / self._together(hold)[0]
+            files = self._together(lambda: self._write_share(staging / name))
+            self._together(publish)
+        finally:
+            if held is not None:
+                held.close()
 
     def load(self, folder: Path) -> None:
         self._together(lambda: self._read(folder))
@@ -174,7 +202,6 @@ class Storage:
 
     def _write_share(self, path: Path) -> dict[str, Any]:
         blocks = []
-        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
             for number, name in enumerate(self.tables):
                 rows, most = self.engine.share(number), self._block_rows(name)
@@ -185,24 +212,9 @@ class Storage:
                         crc = zlib.crc32(data, crc)
                         file.write(data)
                     blocks.append({"table": name, "rows": len(arrays[0]), "crc32": crc})
-            _sync(file)
+            file.flush()
+            os.fsync(file.fileno())
         return {"name": path.name, "blocks": blocks}
-
-    def _publish(self, folder: Path, files: list[dict[str, Any]]) -> None:
-        if absent := [file["name"] for file in files if not (folder / file["name"]).exists()]:
-            raise FileNotFoundError(f"rank 0 does not see {folder / absent[0]}")
-        replaced = []
-        with suppress(OSError, LookupError, TypeError, ValueError):
-            earlier = json.loads((folder / MANIFEST).read_bytes())["files"]
-            replaced = [folder / Path(file["name"]).name for file in earlier]
-        staged = folder / f"{MANIFEST}.part"
-        with staged.open("wb") as file:
-            file.write(json.dumps(self._header() | {"files": files}).encode() + b"\n")
-            _sync(file)
-        staged.replace(folder / MANIFEST)
-        _sync_folder(folder)
-        for path in replaced:
-            path.unlink(missing_ok=True)
 
     def _read(self, folder: Path) -> None:
         source = str(folder / MANIFEST)

@@ -12,22 +12,25 @@
 
 namespace stoker {
 
+class CheckpointLock;
+
 struct SaveOptions {
   enum class Container : std::uint8_t { kTorch, kTensorBundle, kNpz };
 
   Container container = Container::kTorch;
   bool sync = true;
+  bool force = false;  // as in Replacing
 };
 
 // What a rank's buffers take while it saves or loads locally.
 inline constexpr Bytes kCheckpointBufferBytes = 9 * kMiB;
 
-// Every rank calls it with its own files, and gets the same figures. Files stay hidden until
-// all ranks have written theirs, and the manifest comes last. So a failure leaves a checkpoint
-// that was in `folder` whole. Throws JobError.
+// Every rank calls it with its own files, and gets the same figures. They are published as one
+// FileSet, in place of a checkpoint that was in `folder`. `lock` is on a folder above that. Throws
+// JobError.
 CheckpointFigures save_checkpoint(const FileSystem& storage, const std::filesystem::path& folder,
                                   std::span<const ShardFile> files, const SaveOptions& options,
-                                  Communicator& job, const Hosts& hosts);
+                                  Communicator& job, const CheckpointLock& lock);
 
 // Every rank evicts, reads and checks the files that the rank `shift` places after it wrote.
 // Throws JobError.

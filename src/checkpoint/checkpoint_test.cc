@@ -1,5 +1,6 @@
 #include "checkpoint/checkpoint.h"
 
+#include "checkpoint/checkpoint_lock.h"
 #include "core/testing.h"
 #include "storage/local.h"
 
@@ -25,8 +26,8 @@ class Checkpoint : public testing::Test {
           {.stem = "rank" + std::to_string(rank),
            .shards = {{.key = {"a", "b"}, .values = 5 * kMiB, .fill = fill}}}};
       try {
-        const auto saved =
-            save_checkpoint(*disk, path, files, {}, *job[rank], find_hosts(*job[rank]));
+        const CheckpointLock lock(*disk, folder.path(), *job[rank], find_hosts(*job[rank]));
+        const auto saved = save_checkpoint(*disk, path, files, {}, *job[rank], lock);
         EXPECT_EQ(load_checkpoint(*disk, path, 1, *job[rank]).bytes, saved.bytes);
         outcomes[rank] = format_bytes(saved.payload_bytes);
       } catch (const JobError& error) {
@@ -60,6 +61,36 @@ TEST_F(Checkpoint, SavingAgainRemovesOnlyItsOwnStaleFiles) {
   folder.write("step1/notes.txt");
   save(1);
   EXPECT_THAT(names(), ElementsAre("notes.txt", "rank0.pt", "stoker-manifest.json"));
+}
+
+TEST_F(Checkpoint, EachDiskOfAJobHasOneKeeper) {
+  const std::vector<std::string> disks{"a", "a", "b", "b", "c"};
+  const auto job = make_thread_job(5);
+  std::atomic<int> keepers = 0;
+  parallel_for(5, 5, [&](std::int64_t rank) {
+    const CheckpointLock lock(*disk, folder / disks[rank], *job[rank],
+                              {.leaders = {0, 1, 2, 3, 4}});
+    keepers += lock.is_keeper() ? 1 : 0;
+    for (const char* text : {"old", "new"}) {
+      const ShardFile file{.stem = std::to_string(rank), .text = text};
+      save_checkpoint(*disk, folder / (disks[rank] + "/step"), {&file, 1}, {}, *job[rank], lock);
+    }
+  });
+  EXPECT_EQ(keepers, 3);
+  for (int rank = 0; rank < 5; ++rank)
+    EXPECT_EQ(folder.read(disks[rank] + "/step/" + std::to_string(rank)), "new");
+  path = folder / "b/step";
+  EXPECT_THAT(names(), ElementsAre("2", "3", "stoker-manifest.json"));
+}
+
+TEST_F(Checkpoint, AJobIsRefusedIfAnotherHasAnyOfItsDisks) {
+  const WriterLock other(*disk, folder.path(), "checkpoints");
+  const auto job = make_thread_job(2);
+  parallel_for(2, 2, [&](std::int64_t rank) {
+    const std::string mine = rank == 0 ? folder / "free" : std::string(folder.path());
+    EXPECT_THAT([&] { CheckpointLock(*disk, mine, *job[rank], {.leaders = {0, 1}}); },
+                throws<JobError>("another process is writing"));
+  });
 }
 
 TEST_F(Checkpoint, VerifyNamesEachDamagedFile) {

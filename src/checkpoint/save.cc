@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/checkpoint_lock.h"
 #include "checkpoint/containers.h"
 #include "checkpoint/manifest.h"
 #include "checkpoint/series.h"
@@ -21,15 +22,14 @@ namespace fs = std::filesystem;
 
 // TensorFlow numbers the first save under a prefix 1.
 constexpr const char* kBundleSuffix = ".pb-1";
-constexpr std::string_view kIndexSuffix = ".index";
 
 // Counts and checksums what goes into a file.
 class CountedFile final : public Output {
  public:
-  CountedFile(const FileSystem& storage, const fs::path& path, bool will_sync)
-      : staged(storage.create(path, {.writing = will_sync ? StagedFile::Writing::kFlushedEarly
-                                                          : StagedFile::Writing::kCached})),
-        saved{.name = path.filename()} {}
+  CountedFile(const FileSet& set, const std::string& name, bool will_sync)
+      : staged(set.create(name, {.writing = will_sync ? StagedFile::Writing::kFlushedEarly
+                                                      : StagedFile::Writing::kCached})),
+        saved{.name = name} {}
 
   std::span<std::byte> room() override { return room_ = staged->room(); }
   void commit(Bytes size) override {
@@ -59,10 +59,18 @@ Bytes payload_of(const ShardFile& file) {
 // One rank's part of one checkpoint.
 class Save {
  public:
-  Save(const FileSystem& storage, fs::path folder, const SaveOptions& options)
-      : storage_(storage), folder_(std::move(folder)), options_(options) {}
+  Save(const FileSystem& storage, fs::path folder, const SaveOptions& options, bool is_keeper)
+      : storage_(storage),
+        folder_(std::move(folder)),
+        options_(options),
+        is_keeper_(is_keeper),
+        set_(storage, set_options()) {
+    if (is_keeper) supersede_checkpoint(set_, storage, folder_);
+  }
 
-  void prepare(std::span<const ShardFile> files) {
+  FileSet& set() { return set_; }
+
+  void check_room(std::span<const ShardFile> files) const {
     storage_.prepare_folder(folder_);
     Bytes needed = 0;
     for (const ShardFile& file : files) needed += payload_of(file);
@@ -83,12 +91,13 @@ class Save {
     }
     const RankTimes times{.write = written - start,
                           .sync = options_.sync ? Clock::now() - written : Seconds{}};
-    for (const CountedFile& file : files_) {
+    for (CountedFile& file : files_) {
       if (const Bytes stored = file.staged->stored_bytes(); stored != file.saved.bytes) {
         throw StorageError(
             fmt::format("{}: {} bytes were written, but the file has {}. Check the file system.",
                         file.staged->path(), format_count(file.saved.bytes), format_count(stored)));
       }
+      set_.add(file.saved.name, std::move(file.staged));
     }
     return times;
   }
@@ -99,31 +108,33 @@ class Save {
     return all;
   }
 
-  void publish_files() {
-    for (CountedFile& file : files_) file.staged->publish();
-    if (options_.sync && !files_.empty()) sync_folder(folder_);
-    empty_folder_.keep();
-  }
-
-  void publish_manifest(std::span<const SavedFile> files) const {
+  void begin_switch(std::span<const SavedFile> all) {
+    if (!is_keeper_) return;
     const auto index = std::ranges::find_if(
-        files, [](const SavedFile& file) { return file.name.ends_with(kIndexSuffix); });
-    if (index != files.end()) {
-      const std::string prefix = index->name.substr(0, index->name.size() - kIndexSuffix.size());
-      publish_file(
-          storage_, folder_ / "checkpoint",
+        all, [](const SavedFile& file) { return file.name.ends_with(kBundleIndexSuffix); });
+    if (index != all.end()) {
+      set_.add_text(
+          kBundlePointerName,
           fmt::format("model_checkpoint_path: \"{0}\"\nall_model_checkpoint_paths: \"{0}\"\n",
-                      prefix),
-          options_.sync);
+                      index->name.substr(0, index->name.size() - kBundleIndexSuffix.size())));
     }
-    publish_file(storage_, folder_ / kManifestName, encode_manifest(files), options_.sync);
-    if (options_.sync) sync_folder(fs::path(absolute_path(folder_.native())).parent_path());
+    FileSizes sizes = set_.added();
+    for (const SavedFile& file : all) sizes[file.name] = file.bytes;
+    set_.begin_switch(std::move(sizes), encode_manifest(all));
   }
 
  private:
+  [[nodiscard]] FileSet::Options set_options() const {
+    FileSet::Options set = checkpoint_set(folder_);
+    if (!is_keeper_) set.role = FileSet::Role::kWriter;
+    set.sync = options_.sync;
+    set.force = options_.force;
+    return set;
+  }
+
   template <typename Write>
   void add_file(const std::string& name, Bytes payload, const Write& write) {
-    CountedFile& file = files_.emplace_back(storage_, folder_ / name, options_.sync);
+    CountedFile& file = files_.emplace_back(set_, name, options_.sync);
     file.saved.payload_bytes = payload;
     write(file);
     file.staged->finish();
@@ -132,8 +143,8 @@ class Save {
   void write(const ShardFile& file) {
     using enum SaveOptions::Container;
     const Bytes payload = payload_of(file);
-    if (!file.json.empty()) {
-      add_file(file.stem + ".json", 0, [&](Output& out) { out.write(file.json); });
+    if (!file.text.empty()) {
+      add_file(file.stem, 0, [&](Output& out) { out.write(file.text); });
     } else if (options_.container == kTorch) {
       add_file(file.stem + ".pt", payload,
                [&](Output& out) { write_torch_file(file.shards, out); });
@@ -144,15 +155,15 @@ class Save {
       std::string table;
       add_file(prefix + ".data-00000-of-00001", payload,
                [&](Output& out) { table = write_tensor_bundle(file.shards, out); });
-      add_file(prefix + std::string(kIndexSuffix), 0, [&](Output& out) { out.write(table); });
+      add_file(prefix + std::string(kBundleIndexSuffix), 0, [&](Output& out) { out.write(table); });
     }
   }
 
   const FileSystem& storage_;
   fs::path folder_;
   SaveOptions options_;
-  // As the last rank finds a new one, once the files are gone.
-  Leftover empty_folder_{[this] { remove_folder_if_empty(folder_); }};
+  bool is_keeper_;
+  FileSet set_;
   std::list<CountedFile> files_;
 };
 
@@ -160,31 +171,34 @@ class Save {
 
 CheckpointFigures save_checkpoint(const FileSystem& storage, const fs::path& folder,
                                   std::span<const ShardFile> files, const SaveOptions& options,
-                                  Communicator& job, const Hosts& hosts) {
-  Save save(storage, folder, options);
-  together(job, [&] { save.prepare(files); });
+                                  Communicator& job, const CheckpointLock& lock) {
+  std::unique_ptr<Save> save;
+  together(job, [&] {
+    lock.confirm();
+    save = std::make_unique<Save>(storage, folder, options, lock.is_keeper());
+  });
+  together(job, [&] { save->check_room(files); });
   const Clock::time_point start = Clock::now();
   RankTimes mine;
-  together(job, [&] { mine = save.write(files); });
+  together(job, [&] { mine = save->write(files); });
 
   std::vector<SavedFile> all;
-  for (const std::string& text : job.all_gather(encode_manifest(save.saved(job.rank())))) {
+  for (const std::string& text : job.all_gather(encode_manifest(save->saved(job.rank())))) {
     std::ranges::move(decode_manifest(text, folder.native()), std::back_inserter(all));
   }
-  // Each host publishes, since the folder may be on its own disk. Freeing the space of an earlier
-  // checkpoint is no part of saving this one, so it is not timed.
+  // Dealing with an earlier checkpoint is no part of saving this one, so it is not timed.
   const Clock::time_point written = Clock::now();
-  std::optional<Uninterrupted> replacing(std::in_place);
+  std::optional<Uninterrupted> switching(std::in_place);
   together(job, [&] {
-    if (hosts.is_leader()) retire_checkpoint(storage, folder);
+    lock.confirm();
+    save->begin_switch(all);
   });
-  const Clock::time_point retired = Clock::now();
-  together(job, [&] { save.publish_files(); });
-  together(job, [&] {
-    if (hosts.is_leader()) save.publish_manifest(all);
-  });
-  replacing.reset();
-  const Seconds duration = (written - start) + (Clock::now() - retired);
+  const Clock::time_point begun = Clock::now();
+  together(job, [&] { save->set().publish_own_files(); });
+  together(job, [&] { save->set().end_switch(); });
+  switching.reset();
+  const Seconds duration = (written - start) + (Clock::now() - begun);
+  together(job, [&] { save->set().tidy(); });
 
   const RankTimes slowest = std::ranges::max(gather_values(job, mine), {},
                                              [](RankTimes rank) { return rank.write + rank.sync; });

@@ -7,15 +7,31 @@
 #include "checkpoint/manifest.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "core/threads.h"
+#include "storage/find_files.h"
 #include "storage/folders.h"
 #include "storage/path.h"
 
 namespace stoker {
 namespace {
 
+constexpr const char* kKind = "checkpoint";
+
 bool has_manifest(const FileSystem& storage, const std::string& folder) {
   return storage.stat(join_path(folder, kManifestName)).has_value();
+}
+
+std::vector<std::string> folders_named(const FileSystem& storage, const std::string& parent,
+                                       std::string_view prefix) {
+  std::vector<std::string> found;
+  const auto visit = [&](std::string_view name, const FileInfo* known) {
+    if (!name.starts_with(prefix)) return;
+    const std::string path = join_path(parent, name);
+    const std::optional<FileInfo> entry = known == nullptr ? storage.stat(path) : *known;
+    if (entry && entry->kind == FileInfo::Kind::kFolder) found.push_back(path);
+  };
+  storage.list(parent, FileSystem::Depth::kFolder, visit);
+  std::ranges::sort(found, is_naturally_before);
+  return found;
 }
 
 }  // namespace
@@ -46,26 +62,66 @@ std::string newest_checkpoint(const FileSystem& storage, const std::string& path
                   path, kManifestName, kStepPrefix));
 }
 
-void retire_checkpoint(const FileSystem& storage, const std::string& folder) {
-  std::vector<SavedFile> files;
+std::vector<std::string> checkpoint_folders(const FileSystem& storage, const std::string& series) {
+  std::vector<std::string> found = folders_named(storage, series, kStepPrefix);
+  std::ranges::move(folders_named(storage, series, "global_epoch"), std::back_inserter(found));
+  return found;
+}
+
+bool is_unfinished(const FileSystem& storage, const std::string& folder) {
+  if (has_manifest(storage, folder)) return false;
+  bool is_empty = true;
+  bool has_traces = false;
+  storage.list(folder, FileSystem::Depth::kFolder, [&](std::string_view name, const FileInfo*) {
+    is_empty = false;
+    has_traces |= name.starts_with(fmt::format(".stoker-{}", kKind));
+  });
+  return is_empty || has_traces;
+}
+
+FileSet::Options checkpoint_set(const std::string& folder) {
+  return {.folder = folder,
+          .kind = kKind,
+          .manifest = kManifestName,
+          .is_read_by_manifest = true,
+          .role = FileSet::Role::kKeeper};
+}
+
+bool supersede_checkpoint(FileSet& set, const FileSystem& storage, const std::string& folder) {
   try {
-    files = read_manifest(storage, folder);
+    for (const SavedFile& file : read_manifest(storage, folder)) {
+      set.supersede(file.name);
+      if (file.name.ends_with(kBundleIndexSuffix)) set.supersede(kBundlePointerName);
+    }
+    return true;
   } catch (const DataError&) {
-    if (!has_manifest(storage, folder)) return;  // of a damaged one, no file is known
-  } catch (const StorageError&) {
-    if (has_manifest(storage, folder)) throw;
-    return;  // another host has removed it
+    return false;
   }
-  storage.remove(join_path(folder, kManifestName));
-  parallel_for(std::ssize(files), 8,
-               [&](std::int64_t file) { storage.remove(join_path(folder, files[file].name)); });
+}
+
+void clear_unfinished(const FileSystem& storage, const std::string& series) {
+  for (const std::string& folder : checkpoint_folders(storage, series)) {
+    FileSet::clear_leftovers(storage, folder, kKind);
+    remove_folder_if_empty(folder);
+  }
+  for (const std::string& trials : folders_named(storage, series, kTrialPrefix)) {
+    clear_unfinished(storage, trials);
+    keep_newest(storage, trials, 0);
+    remove_folder_if_empty(trials);
+  }
 }
 
 void keep_newest(const FileSystem& storage, const std::string& series, std::int64_t count) {
   const std::vector<SavedStep> steps = saved_steps(storage, series);
   for (std::int64_t old = 0; old < std::ssize(steps) - count; ++old) {
-    retire_checkpoint(storage, steps[old].folder);
-    remove_folder_if_empty(steps[old].folder);
+    const std::string& folder = steps[old].folder;
+    try {
+      FileSet set(storage, checkpoint_set(folder));
+      if (supersede_checkpoint(set, storage, folder)) set.remove();
+    } catch (const ConfigError&) {
+      continue;
+    }
+    remove_folder_if_empty(folder);
   }
 }
 

@@ -25,7 +25,7 @@ struct Shard {
 struct ShardFile {
   std::string stem;  // the container adds its extensions
   std::vector<Shard> shards;
-  std::string json;  // in place of shards: what describes them
+  std::string text;  // in place of shards; `stem` is then the whole name
 };
 
 }  // namespace stoker

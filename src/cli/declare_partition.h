@@ -40,6 +40,7 @@ inline CLI::App* declare_partition(CLI::App& app, PartitionArguments& arguments)
   option("--graph_name", request.name, "NAME", "Default: from the data set's");
   option("--seed", request.seed, "N",
          "Of METIS, random parts and the synthetic graph (default: 0)");
+  declare_force(*command, request.force);
   command->add_flag("--json", arguments.json, "Print JSON");
 
   group = kOnFiles;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include <fmt/format.h>
 
@@ -10,31 +9,26 @@
 #include "core/text.h"
 #include "graph/store.h"
 #include "report/console.h"
-#include "storage/find_files.h"
-#include "storage/path.h"
 #include "storage/storage.h"
 
 namespace stoker::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
-// A run's folder stands for the checkpoints in it.
-std::vector<fs::path> checkpoints_in(const FileSystem& storage, const std::string& folder) {
-  std::vector<fs::path> inside;
-  const auto visit = [&](std::string_view name, const FileInfo* known) {
-    if (!name.starts_with("global_epoch") && !name.starts_with(kStepPrefix)) return;
-    const std::string path = join_path(folder, name);
-    const std::optional<FileInfo> entry = known == nullptr ? storage.stat(path) : *known;
-    if (entry && entry->kind == FileInfo::Kind::kFolder) inside.emplace_back(path);
-  };
-  if (!storage.list(folder, FileSystem::Depth::kFolder, visit)) {
+// A run's folder stands for the checkpoints in it. One that is unfinished is not among them yet, or
+// no longer, and is only mentioned, unless there is no other.
+std::vector<std::string> checkpoints_in(const FileSystem& storage, const std::string& folder) {
+  if (!storage.list(folder, FileSystem::Depth::kFolder, [](std::string_view, const FileInfo*) {})) {
     throw ConfigError(fmt::format(
         "\"{}\" is no folder. Give a checkpoint's folder, or the one that holds it.", folder));
   }
-  std::ranges::sort(inside, is_naturally_before,
-                    [](const fs::path& path) { return path.native(); });
-  return inside.empty() ? std::vector<fs::path>{folder} : inside;
+  std::vector<std::string> finished;
+  std::vector<std::string> unfinished;
+  for (const std::string& one : checkpoint_folders(storage, folder))
+    (is_unfinished(storage, one) ? unfinished : finished).push_back(one);
+  if (finished.empty()) return unfinished.empty() ? std::vector{folder} : unfinished;
+  for (const std::string& one : unfinished)
+    fmt::print("{}: unfinished; the next run there removes it\n", printable(one));
+  return finished;
 }
 
 }  // namespace
@@ -47,10 +41,10 @@ int verify(const VerifyArguments& arguments) {
       status = std::max(status, verify_graph_store(folder));
       continue;
     }
-    for (const fs::path& checkpoint : checkpoints_in(*storage, folder)) {
+    for (const std::string& checkpoint : checkpoints_in(*storage, folder)) {
       const Verification result = verify_checkpoint(*storage, checkpoint);
       const bool is_whole = result.problems.empty();
-      fmt::print("{}: {}\n", printable(checkpoint.native()),
+      fmt::print("{}: {}\n", printable(checkpoint),
                  is_whole ? fmt::format("whole; {} in {}", counted(result.bytes, "byte"),
                                         counted(result.files, "file"))
                           : "NOT whole");

@@ -17,6 +17,7 @@ struct Saving {
   std::string folder;  // the user's; checkpoints go to a new one in it, and are removed
   std::int64_t every_steps = 1;
   std::function<CheckpointFigures(const std::string& folder)> save;  // collective
+  bool is_keeper = true;                                             // as CheckpointLock says
 };
 
 // The data opened anew, and the step that takes it if that is another.

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/checkpoint_lock.h"
 #include "core/testing.h"
 #include "diagnosis/read_log.h"
 #include "loader/fake_source.h"
@@ -86,9 +87,9 @@ TEST(Diagnose, CheckpointsLeaveTheUsersFolderAsItWas) {
   subject.spellings.checkpoint_steps = "every={}";
   subject.saving.emplace(*storage, folder.path(), 2, [&](const std::string& path) {
     ++saves;
-    const ShardFile file{.stem = "model", .json = "{}"};
+    const ShardFile file{.stem = "model.json", .text = "{}"};
     return save_checkpoint(*storage, path, std::span(&file, 1), {.sync = false}, *job,
-                           find_hosts(*job));
+                           CheckpointLock(*storage, path, *job, find_hosts(*job)));
   });
 
   std::vector<std::string> stages;

@@ -298,7 +298,7 @@ CheckpointFigures Stages::save() {
   if (scratch_.empty()) {
     scratch_ = from_first_rank(bench_.job, [&] {
       return join_path(saving_->folder,
-                       fmt::format("stoker-diagnose-{:08x}", std::random_device()()));
+                       fmt::format("{}{:08x}", kTrialPrefix, std::random_device()()));
     });
   }
   return saving_->save(step_folder(scratch_, ++saves_));
@@ -315,7 +315,7 @@ double Stages::time_save() {
 void Stages::remove_saves() {
   if (!saving_ || scratch_.empty()) return;
   together(bench_.job, [&] {
-    if (!bench_.hosts.is_leader()) return;
+    if (!saving_->is_keeper) return;
     keep_newest(saving_->storage, scratch_, 0);
     remove_folder_if_empty(scratch_);
   });

@@ -60,7 +60,7 @@ class Benchmark {
 
   std::string run() {
     announce();
-    if (checkpointer_) checkpointer_->prepare(*log_, warnings_);
+    if (checkpointer_) checkpointer_->prepare(request_.force, *log_, warnings_);
     Generator generator(storage(), workload_.data, workload_.seed, job_, hosts_);
     std::string text;
     if (workload_.generates) text = generate(generator);

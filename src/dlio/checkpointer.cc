@@ -17,7 +17,8 @@ Checkpointer::Checkpointer(const Workload& workload, Communicator& job, const Ho
       spec_(workload.checkpoint),
       job_(job),
       hosts_(hosts),
-      state_(workload.model, job.size()) {
+      state_(workload.model, job.size()),
+      saving_(spec_.saving) {
   if (!workload.trains && spec_.writes + spec_.reads == 0) {
     throw ConfigError(
         "there is nothing to do. Without workflow.train, set checkpoint.num_checkpoints_write or "
@@ -44,15 +45,17 @@ std::int64_t Checkpointer::planned_saves() const {
                    spec_.epochs.every);
 }
 
-void Checkpointer::prepare(Log& log, std::vector<std::string>& warnings) const {
+void Checkpointer::prepare(bool force, Log& log, std::vector<std::string>& warnings) {
   const ModelState::Sizes sizes = state_.sizes();
   const std::int64_t saves = planned_saves();
+  saving_.force = force;
+  if (workload_.trains || saves > 0)
+    lock_ = std::make_unique<CheckpointLock>(*workload_.storage, spec_.folder, job_, hosts_);
   together(job_, [&] {
     if (!hosts_.is_leader()) return;
     for (std::int64_t step = 1; !workload_.trains && saves == 0 && step <= spec_.reads; ++step)
       read_manifest(*workload_.storage, folder_of(1, step));
     if (saves == 0) return;
-    workload_.storage->prepare_folder(spec_.folder);
     const Bytes free = free_space(spec_.folder);
     if (sizes.bytes() / std::ssize(hosts_.leaders) <= free / saves) return;
     warnings.push_back(fmt::format("{} of {} may not fit in {}, where {} is free.",
@@ -91,7 +94,7 @@ CheckpointFigures Checkpointer::save(std::int64_t epoch, std::int64_t step,
 
 CheckpointFigures Checkpointer::save_to(const std::filesystem::path& folder,
                                         std::span<const ShardFile> files) const {
-  return save_checkpoint(*workload_.storage, folder, files, spec_.saving, job_, hosts_);
+  return save_checkpoint(*workload_.storage, folder, files, saving_, job_, *lock_);
 }
 
 Account Checkpointer::run_alone(Recorder& recorder, Log& log) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "checkpoint/checkpoint_lock.h"
 #include "dlio/model_state.h"
 #include "dlio/recorder.h"
 
@@ -12,9 +13,11 @@ class Checkpointer {
   // Throws ConfigError.
   Checkpointer(const Workload& workload, Communicator& job, const Hosts& hosts);
 
-  // Before anything slow: makes the folder, checks that what is to be loaded will be there, and
+  // Before anything slow: takes the folder, checks that what is to be loaded will be there, and
   // states the sizes.
-  void prepare(Log& log, std::vector<std::string>& warnings) const;
+  void prepare(bool force, Log& log, std::vector<std::string>& warnings);
+
+  [[nodiscard]] bool is_keeper() const { return lock_ && lock_->is_keeper(); }
 
   CheckpointFigures save(std::int64_t epoch, std::int64_t step, Recorder& recorder) const;
 
@@ -35,6 +38,8 @@ class Checkpointer {
   Communicator& job_;
   const Hosts& hosts_;
   ModelState state_;
+  SaveOptions saving_;
+  std::unique_ptr<CheckpointLock> lock_;  // null if it only loads
 };
 
 }  // namespace stoker::dlio

@@ -43,7 +43,8 @@ Report diagnose_training(const Workload& workload, const Checkpointer* checkpoin
         *workload.storage, spec.folder, spec.every_steps.value_or(spec.epochs.every * epoch_steps),
         [&](const std::string& folder) {
           return checkpointer->save_to(folder, checkpointer->files_at(1, ++saves));
-        });
+        },
+        checkpointer->is_keeper());
   }
   if (workload.reader.evicts && options.page_cache == diagnosis::PageCache::kAuto)
     options.page_cache = diagnosis::PageCache::kCold;

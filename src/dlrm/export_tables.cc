@@ -7,8 +7,7 @@
 #include "dlrm/saved_tables.h"
 #include "dlrm/settings.h"
 #include "report/console.h"
-#include "storage/folders.h"
-#include "storage/leftover.h"
+#include "storage/file_set.h"
 #include "storage/path.h"
 #include "storage/storage.h"
 
@@ -42,21 +41,23 @@ void export_alone(const ExportOptions& options) {
   const SavedModel saved(*storage, options.checkpoint, kModelName);
   const std::vector<embedding::TableSpec> tables =
       ModelSpec::of(saved.state().at("settings")).tables();
-  storage->prepare_folder(options.output);
-  // Published together, so that a failure cannot leave new keys beside old vectors.
-  std::vector<std::unique_ptr<StagedFile>> files;
+  FileSet set(*storage, {.folder = options.output, .kind = "tables", .force = options.force});
+  std::vector<std::string> names;
+  for (const embedding::TableSpec& table : tables)
+    names.insert(names.end(), {table.name + ".keys.npy", table.name + ".vectors.npy"});
+  set.check(names);
   const auto write = [&](const std::string& name, DType dtype, const Shape& row_shape) {
-    files.push_back(storage->create(join_path(options.output, name + ".npy"), {}));
-    return join_arrays(saved, name, dtype, row_shape, *files.back());
+    std::unique_ptr<StagedFile> file = set.create(name + ".npy");
+    const std::int64_t written = join_arrays(saved, name, dtype, row_shape, *file);
+    set.add(name + ".npy", std::move(file));
+    return written;
   };
   std::int64_t rows = 0;
   for (const embedding::TableSpec& table : tables) {
     rows += write(table.name + ".keys", DType::kInt64, {});
     write(table.name + ".vectors", DType::kFloat32, {table.width});
   }
-  const Uninterrupted replacing;
-  for (const auto& file : files) file->publish();
-  sync_folder(options.output);
+  set.publish();
   fmt::print("{}",
              labelled("Exported", fmt::format("{} of {} from {} to {}", counted(rows, "row"),
                                               counted(std::ssize(tables), "table"), saved.folder(),

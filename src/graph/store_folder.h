@@ -1,36 +1,29 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 
 #include "graph/manifest.h"
-#include "storage/leftover.h"
-#include "storage/posix.h"
+#include "storage/file_set.h"
 
 namespace stoker {
 
-// The folder that a store is being written to, held against other writers. Until publish() an
-// earlier store in it stays as it is, however the process ends. Throws Error.
+// The folder that a store is being written to, as a FileSet. Throws Error.
 class StoreFolder {
  public:
-  explicit StoreFolder(const std::string& path);
-  StoreFolder(const StoreFolder&) = delete;
-  StoreFolder& operator=(const StoreFolder&) = delete;
-  ~StoreFolder() = default;
+  explicit StoreFolder(const std::string& path, bool force = false);
 
   // A hidden folder, in which the new store's data folder is laid out.
   [[nodiscard]] const std::filesystem::path& staging() const { return staging_; }
 
-  // Moves the staged files, which must be synced, into place, and then the manifest. Then removes
-  // the files of earlier stores, and no others.
-  void publish(const GraphManifest& manifest) const;
+  // The staged files must be synced.
+  void publish(const GraphManifest& manifest);
 
  private:
-  std::filesystem::path path_;
+  std::shared_ptr<const FileSystem> disk_;
+  FileSet files_;
   std::filesystem::path staging_;
-  bool is_new_;
-  Descriptor lock_;
-  std::optional<Leftover> staged_;
 };
 
 }  // namespace stoker

@@ -59,7 +59,8 @@ GraphManifest write_store(const std::string& folder, const SmallGraph& graph) {
                                    throw std::out_of_range("a feature does not fit its type");
                                }};
   const std::vector<PartNumber> assignment(graph.assignment.begin(), graph.assignment.end());
-  return write_store(StoreFolder(folder),
+  StoreFolder output(folder);
+  return write_store(output,
                      {.name = "small",
                       .method = "given",
                       .has_wide_ids = graph.has_wide_ids,

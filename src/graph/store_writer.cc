@@ -153,7 +153,7 @@ class ArrayWriter {
 
 }  // namespace
 
-GraphManifest write_store(const StoreFolder& folder, const StoreContents& contents, Bytes memory) {
+GraphManifest write_store(StoreFolder& folder, const StoreContents& contents, Bytes memory) {
   GraphManifest manifest = plan_store(contents);
   if (manifest.id_dtype == DType::kInt64) {
     ArrayWriter<std::int64_t>(folder, contents, memory, manifest).write_all();

@@ -67,6 +67,6 @@ struct StoreContents {
 
 // Writes and publishes. Takes `memory` for buffers, but a page for each part at least, and an id
 // for each node. Throws StorageError.
-GraphManifest write_store(const StoreFolder& folder, const StoreContents& contents, Bytes memory);
+GraphManifest write_store(StoreFolder& folder, const StoreContents& contents, Bytes memory);
 
 }  // namespace stoker

@@ -111,7 +111,7 @@ PartitionResult run_stages(const PartitionRequest& request, Bytes memory) {
     duration = watch.elapsed();
     return made;
   };
-  const StoreFolder folder(request.output);
+  StoreFolder folder(request.output, request.force);
   // The rest is for the readers' streams.
   const Workspace workspace{.folder = folder.staging(),
                             .memory = memory - std::min(memory / 2, 64 * kMiB),

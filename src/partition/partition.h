@@ -45,6 +45,7 @@ PartMethod parse_part_method(std::string_view name);  // throws ConfigError
 struct PartitionRequest {
   std::variant<GraphFiles, SyntheticGraph> graph;
   std::string output;
+  bool force = false;               // as in Replacing
   std::optional<std::string> name;  // default: from the data set's
   int parts = 4;
   PartMethod method = PartMethod::kMetis;

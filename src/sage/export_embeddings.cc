@@ -1,19 +1,26 @@
 #include "sage/export_embeddings.h"
 
-#include "storage/folders.h"
-#include "storage/leftover.h"
-#include "storage/path.h"
 #include "streams/npy_header.h"
 
 namespace stoker::sage {
+namespace {
 
-void export_embeddings(const Graph& graph, int layer, const FileSystem& storage,
-                       const std::string& folder) {
+constexpr const char* kIdsName = "node_ids.npy";
+constexpr const char* kEmbeddingsName = "embeddings.npy";
+
+}  // namespace
+
+EmbeddingExport::EmbeddingExport(const FileSystem& storage, const std::string& folder, bool force)
+    : files_(storage, {.folder = folder, .kind = "embeddings", .force = force}) {
+  files_.check(std::vector<std::string>{kIdsName, kEmbeddingsName});
+}
+
+void EmbeddingExport::publish(const Graph& graph, int layer) {
   const std::int64_t nodes = graph.manifest().nodes;
   const auto pool = std::make_shared<BufferPool>(4 * kMiB);
   Scratch scratch(*pool);
   const auto write = [&](const char* name, Table table, DType dtype, const Shape& shape) {
-    std::unique_ptr<StagedFile> file = storage.create(join_path(folder, name), {});
+    std::unique_ptr<StagedFile> file = files_.create(name);
     file->write(npy::encode_header(dtype, shape));
     const Bytes row_bytes = graph.row_bytes(table);
     std::vector<std::int64_t> some;
@@ -25,16 +32,12 @@ void export_embeddings(const Graph& graph, int layer, const FileSystem& storage,
     }
     file->finish();
     file->sync();
-    return file;
+    files_.add(name, std::move(file));
   };
   const Table table = Table::of_layer(layer);
-  const auto ids = write("node_ids.npy", Table::kUserIds, DType::kInt64, {nodes});
-  const auto embeddings =
-      write("embeddings.npy", table, DType::kFloat32, {nodes, graph.row_bytes(table) / 4});
-  const Uninterrupted replacing;
-  ids->publish();
-  embeddings->publish();
-  sync_folder(folder);
+  write(kIdsName, Table::kUserIds, DType::kInt64, {nodes});
+  write(kEmbeddingsName, table, DType::kFloat32, {nodes, graph.row_bytes(table) / 4});
+  files_.publish();
 }
 
 }  // namespace stoker::sage

@@ -3,13 +3,21 @@
 #include <string>
 
 #include "sampling/graph.h"
-#include "storage/file_system.h"
+#include "storage/file_set.h"
 
 namespace stoker::sage {
 
-// Streams a layer's table to embeddings.npy in `folder`, and the user's ids to node_ids.npy, both
-// in ascending order of those. For one rank. Throws Error.
-void export_embeddings(const Graph& graph, int layer, const FileSystem& storage,
-                       const std::string& folder);
+// embeddings.npy and node_ids.npy in one folder. For one rank. Throws Error.
+class EmbeddingExport {
+ public:
+  // Before training, so that a refusal costs nothing. `storage` must outlive it.
+  EmbeddingExport(const FileSystem& storage, const std::string& folder, bool force);
+
+  // Streams a layer's table and the user's ids, both in ascending order of those.
+  void publish(const Graph& graph, int layer);
+
+ private:
+  FileSet files_;
+};
 
 }  // namespace stoker::sage

@@ -22,7 +22,7 @@ GraphStore open_store(const Options& options, Communicator& job) {
       options.is_synthetic ? join_path(options.out, "graph") : options.part_config;
   together(job, [&] {
     if (options.is_synthetic && job.rank() == 0)
-      partition_graph({.graph = SyntheticGraph{}, .output = path, .parts = 1});
+      partition_graph({.graph = SyntheticGraph{}, .output = path, .force = options.force, .parts = 1});
   });
   return made_together(job, [&] { return GraphStore(path); });
 }
@@ -37,8 +37,8 @@ class Training {
         hosts_(find_hosts(job)),
         settings_(
             made_together(job, [&] { return Settings(options, store.manifest(), job.size()); })),
-        storage_(made_together(job, [&] { return with_export_folder(std::move(storage)); })),
-        checkpoints_(*storage_, options.checkpoints, "sage", job, hosts_),
+        storage_(std::move(storage)),
+        checkpoints_(*storage_, options.checkpoints, options.force, "sage", job, hosts_),
         workers_(options.resources.threads.value_or(
             std::max(1, cores_of_rank() - settings_.loading.threads.value_or(1)))),
         device_{.device = options.resources.device,
@@ -58,6 +58,11 @@ class Training {
   }
 
   void train_and_report() {
+    std::optional<EmbeddingExport> exporting;
+    together(job_, [&] {
+      if (job_.rank() == 0 && settings_.export_folder)
+        exporting.emplace(*storage_, *settings_.export_folder, options_.force);
+    });
     const std::vector<CheckpointFigures> loads = resume();
     SageStep step(settings_, *graph_, *network_, history_, job_);
     const auto save = [&](std::int64_t /*epoch*/, std::int64_t /*step*/) {
@@ -72,9 +77,8 @@ class Training {
     loader_->release();
     if (outcome_.scores.empty() || outcome_.scores.back().step != history_.steps()) evaluate();
     together(job_, [&] {
-      if (job_.rank() != 0 || !settings_.export_folder) return;
-      export_embeddings(*graph_, static_cast<int>(settings_.layer_widths.size()) - 1, *storage_,
-                        *settings_.export_folder);
+      if (!exporting) return;
+      exporting->publish(*graph_, static_cast<int>(settings_.layer_widths.size()) - 1);
       outcome_.exported = settings_.export_folder;
     });
     graph_->close(job_);
@@ -116,13 +120,6 @@ class Training {
   CheckpointFigures save_to(const std::string* folder) {
     return checkpoints_.save({{"settings", settings()}, {"best", saved_best()}}, *network_,
                              *loader_, history_, {}, folder);
-  }
-
-  [[nodiscard]] std::shared_ptr<const FileSystem> with_export_folder(
-      std::shared_ptr<const FileSystem> storage) const {
-    if (job_.rank() == 0 && settings_.export_folder)
-      storage->prepare_folder(*settings_.export_folder);
-    return storage;
   }
 
   [[nodiscard]] Json settings() const {

@@ -15,6 +15,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "storage/path.h"
+#include "storage/set_journal.h"
 #include "storage/table_folders.h"
 
 namespace stoker {
@@ -168,6 +169,7 @@ class Search {
     std::vector<std::size_t> unknown;
     for (const auto& [key, file] : list(folder, depth)) {
       const std::string name = key.substr(0, key.find('/'));
+      refuse_unfinished_set(folder.path, name);
       if (fnmatch(glob.c_str(), name.c_str(), FNM_PERIOD) != 0 ||
           (passes_over(name) && !passes_over(glob)))
         continue;

@@ -37,6 +37,13 @@ void remove_folder_if_empty(const std::string& folder) {
   if (!is_in_bucket(folder)) rmdir(folder.c_str());
 }
 
+void remove_emptied_folders(const std::string& folder, const std::string& name) {
+  for (std::string_view above = name; above.find('/') != std::string_view::npos;) {
+    above = parent_of(above);
+    remove_folder_if_empty(join_path(folder, above));
+  }
+}
+
 void evict_from_cache(const std::string& path) {
   if (is_in_bucket(path)) return;
   const Descriptor file(open_to_read(path));

@@ -19,6 +19,9 @@ void sync_file_system(const std::string& folder);
 
 void remove_folder_if_empty(const std::string& folder);
 
+// Those between `folder` and the file `name` within it, as far as they are empty.
+void remove_emptied_folders(const std::string& folder, const std::string& name);
+
 // Drops a file from this host's page cache, which needs no privileges. Has no effect on a file
 // system that lives in memory.
 void evict_from_cache(const std::string& path);

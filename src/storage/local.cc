@@ -18,6 +18,7 @@
 #include "core/error.h"
 #include "core/random.h"
 #include "core/trace.h"
+#include "storage/link_switch.h"
 #include "storage/local_staged_file.h"
 #include "storage/posix.h"
 
@@ -173,7 +174,7 @@ class LocalFileSystem final : public FileSystem {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) {
       if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP) throw_system_error(path, "stat");
-      if (lstat(path.c_str(), &status) != 0) return std::nullopt;
+      if (lstat(path.c_str(), &status) != 0 || is_vacant_link(path)) return std::nullopt;
     }
     if (S_ISDIR(status.st_mode)) {
       return FileInfo{.path = path,
@@ -199,6 +200,7 @@ class LocalFileSystem final : public FileSystem {
       const dirent* entry = readdir(entries.get());  // NOLINT(concurrency-mt-unsafe): per stream
       if (entry == nullptr) break;
       const std::string_view name = static_cast<const char*>(entry->d_name);
+      if (entry->d_type == DT_LNK && is_vacant_link(std::filesystem::path(folder) / name)) continue;
       if (name != "." && name != "..") visit(name, nullptr);
     }
     if (errno != 0) throw_system_error(folder, "list the folder");

@@ -10,7 +10,9 @@
 #include "checkpoint/series.h"
 #include "core/json.h"
 #include "core/stopwatch.h"
+#include "core/text.h"
 #include "storage/path.h"
+#include "storage/replacing.h"
 #include "streams/crc.h"
 
 namespace stoker {
@@ -33,6 +35,17 @@ ShardFile network_file(Network& network) {
   return file;
 }
 
+// So that a run does not fail at a save, long after its start.
+void refuse_foreign_models(const FileSystem& storage, const std::string& series, bool force) {
+  for (const std::string& folder : checkpoint_folders(storage, series)) {
+    const auto step = parse_integer(last_name(folder).substr(kStepPrefix.size()));
+    if (!step || folder != step_folder(series, *step)) continue;
+    if (storage.stat(join_path(folder, kManifestName))) continue;
+    for (const char* name : {"model.json", "dense.npz"})
+      check_replaceable(storage, join_path(folder, name), {.force = force});
+  }
+}
+
 }  // namespace
 
 SavedModel::SavedModel(const FileSystem& storage, const std::string& path, std::string_view model)
@@ -43,19 +56,29 @@ SavedModel::SavedModel(const FileSystem& storage, const std::string& path, std::
     throw ConfigError(fmt::format("{}: this is a checkpoint of {}, not of stoker {}. Give another.",
                                   folder_, other, model));
   };
-  const auto listed = std::ranges::find(files_, "model.json", &SavedFile::name);
-  if (listed == files_.end()) refuse("an emulated model");
-  const FileInfo file = stat_file(storage, join_path(folder_, listed->name));
-  if (file.size == listed->bytes) state_ = read_file(storage, file);
-  if (crc32c(bytes_of(state_)) != listed->crc32c || json_excess(state_) || !Json::accept(state_))
-    throw_damaged(file.path, "it is not as it was saved");
+  const std::string file = join_path(folder_, "model.json");
+  const std::optional<std::string> text = read_text("model.json");
+  if (!text) refuse("an emulated model");
+  state_ = text.value_or("");
+  if (json_excess(state_) || !Json::accept(state_))
+    throw_damaged(file, "it is not as it was saved");
   const Json saved = state();
   if (saved.at("format") != kFormat) {
     throw DataError(fmt::format(
-        "{}: it has format {}, but this version of Stoker reads format {}. Upgrade Stoker.",
-        file.path, saved.at("format").dump(), kFormat));
+        "{}: it has format {}, but this version of Stoker reads format {}. Upgrade Stoker.", file,
+        saved.at("format").dump(), kFormat));
   }
   if (saved.at("model") != model) refuse("stoker " + saved.at("model").get<std::string>());
+}
+
+std::optional<std::string> SavedModel::read_text(std::string_view name) const {
+  const auto listed = std::ranges::find(files_, name, &SavedFile::name);
+  if (listed == files_.end()) return std::nullopt;
+  const FileInfo file = stat_file(storage_, join_path(folder_, name));
+  std::string text = file.size == listed->bytes ? read_start(storage_, file, file.size) : "";
+  if (crc32c(bytes_of(text)) != listed->crc32c)
+    throw_damaged(file.path, "it is not as it was saved");
+  return text;
 }
 
 Json SavedModel::state() const { return Json::parse(state_); }
@@ -89,16 +112,19 @@ Bytes SavedModel::restore(Network& network, Loader& loader, History& history) co
     throw ConfigError(fmt::format("{}: {}", folder_, error.what()));
   }
   history.restore(saved.at("history"));
+  if (history.keeps_table()) history.restore_table(read_text(LossTable::kName).value_or(""));
   return restore(network);
 }
 
-Checkpoints::Checkpoints(const FileSystem& storage, CheckpointOptions options, std::string model,
-                         Communicator& job, const Hosts& hosts)
+Checkpoints::Checkpoints(const FileSystem& storage, CheckpointOptions options, bool force,
+                         std::string model, Communicator& job, const Hosts& hosts)
     : storage_(storage),
       options_(std::move(options)),
+      force_(force),
       model_(std::move(model)),
-      job_(job),
-      hosts_(hosts) {
+      job_(job) {
+  if (options_.folder)
+    lock_ = std::make_unique<CheckpointLock>(storage, *options_.folder, job, hosts);
   const std::string start = from_first_rank(job, [&] {
     if (!options_.folder && (options_.resumes || options_.every_steps || options_.keep)) {
       throw ConfigError(
@@ -106,7 +132,7 @@ Checkpoints::Checkpoints(const FileSystem& storage, CheckpointOptions options, s
     }
     const std::vector<SavedStep> saved =
         options_.folder ? saved_steps(storage, *options_.folder) : std::vector<SavedStep>{};
-    if (options_.folder) storage.prepare_folder(*options_.folder);
+    if (options_.folder) refuse_foreign_models(storage, *options_.folder, force);
     if (options_.resumes && !saved.empty()) return saved.back().folder;
     std::optional<SavedModel> named;
     if (options_.resume_from) named.emplace(storage, *options_.resume_from, model_);
@@ -138,15 +164,16 @@ CheckpointFigures Checkpoints::save(Json state, Network& network, Loader& loader
     state["history"] = history.save();
     state["loader"] = Json::parse(loader.save());
     whole.update(state);
-    files.push_back({.stem = "model", .json = whole.dump(1) + '\n'});
+    files.push_back({.stem = "model.json", .text = whole.dump(1) + '\n'});
+    files.push_back({.stem = LossTable::kName, .text = history.table().text()});
     files.push_back(network_file(network));
   }
   const std::string series = options_.folder.value_or("");
-  CheckpointFigures figures =
-      save_checkpoint(storage_, folder == nullptr ? step_folder(series, history.steps()) : *folder,
-                      files, {.container = SaveOptions::Container::kNpz}, job_, hosts_);
+  CheckpointFigures figures = save_checkpoint(
+      storage_, folder == nullptr ? step_folder(series, history.steps()) : *folder, files,
+      {.container = SaveOptions::Container::kNpz, .force = force_}, job_, *lock_);
   together(job_, [&] {
-    if (folder == nullptr && options_.keep && hosts_.is_leader())
+    if (folder == nullptr && options_.keep && lock_->is_keeper())
       keep_newest(storage_, series, *options_.keep);
   });
   return figures;
@@ -159,7 +186,8 @@ std::optional<diagnosis::Saving> Checkpoints::to_diagnose(
   return diagnosis::Saving{.storage = storage_,
                            .folder = *options_.folder,
                            .every_steps = std::min(options_.every_steps.value_or(epoch), epoch),
-                           .save = std::move(save)};
+                           .save = std::move(save),
+                           .is_keeper = lock_->is_keeper()};
 }
 
 CheckpointFigures Checkpoints::time_load(const std::function<Bytes()>& restore) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/checkpoint_lock.h"
 #include "checkpoint/manifest.h"
 #include "diagnosis/diagnose.h"
 #include "models/network.h"
@@ -36,6 +37,9 @@ class SavedModel {
   Bytes restore(Network& network, Loader& loader, History& history) const;
 
  private:
+  // Checked against the manifest. Nothing if that does not list it.
+  [[nodiscard]] std::optional<std::string> read_text(std::string_view name) const;
+
   const FileSystem& storage_;
   std::string folder_;
   std::vector<SavedFile> files_;
@@ -46,8 +50,9 @@ class SavedModel {
 // outlive it.
 class Checkpoints {
  public:
-  // Refuses a folder with checkpoints beyond where the run starts, which it would mix with its own.
-  Checkpoints(const FileSystem& storage, CheckpointOptions options, std::string model,
+  // Refuses a folder that another job is using, or one with checkpoints beyond where the run
+  // starts, which it would mix with its own.
+  Checkpoints(const FileSystem& storage, CheckpointOptions options, bool force, std::string model,
               Communicator& job, const Hosts& hosts);
 
   [[nodiscard]] const std::optional<SavedModel>& resumed() const { return resumed_; }
@@ -69,9 +74,10 @@ class Checkpoints {
  private:
   const FileSystem& storage_;
   CheckpointOptions options_;
+  bool force_;
   std::string model_;
   Communicator& job_;
-  const Hosts& hosts_;
+  std::unique_ptr<CheckpointLock> lock_;  // null without a folder
   std::optional<SavedModel> resumed_;
 };
 

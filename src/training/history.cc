@@ -1,5 +1,6 @@
 #include "training/history.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "report/console.h"
 #include "report/publish.h"
 #include "storage/path.h"
+#include "storage/replacing.h"
 
 namespace stoker {
 
@@ -32,7 +34,11 @@ void History::add_step(double loss, std::int64_t rows, double learning_rate,
   }
   curve_.add(steps_, loss, rows);
   if (!is_shown_) return;
-  table_ += fmt::format("{},{},{},{:.8g},{:.8g}\n", steps_, epoch_, rows, learning_rate, loss);
+  table_.add({.step = steps_,
+              .epoch = epoch_,
+              .rows = rows,
+              .learning_rate = learning_rate,
+              .loss = loss});
   line_.show(fmt::format("epoch {}, loss {:.4f}", epoch_, loss), "step", steps_ - resumed_steps_,
              last_step_ - resumed_steps_);
 }
@@ -76,13 +82,45 @@ void History::restore(const Json& saved) {
     epochs_.push_back({.sum = epoch.at("loss_sum"), .rows = epoch.at("rows")});
 }
 
+void History::restore_table(std::string_view text) {
+  for (const LossTable::Row& row : LossTable::parse(text)) {
+    table_.add(row);
+    curve_.add(row.step, row.loss, row.rows);
+  }
+}
+
+// The table, after the steps that it lacks and `earlier` has. Those count only if they give their
+// last epoch the loss that this run knows it to have.
+LossTable History::continued_table(std::string_view earlier) const {
+  const std::int64_t last_lacking = steps_ - table_.steps();
+  std::vector<LossTable::Row> rows = LossTable::parse(earlier);
+  std::erase_if(rows, [&](const LossTable::Row& row) { return row.step > last_lacking; });
+  if (rows.empty() || rows.back().step != last_lacking) return table_;
+  const std::int64_t epoch = rows.back().epoch;
+  if (epoch < 1 || epoch > std::ssize(epochs_)) return table_;
+  std::ranges::copy(LossTable::parse(table_.text()), std::back_inserter(rows));
+  LossTable whole;
+  double sum = 0;
+  for (const LossTable::Row& row : rows) {
+    whole.add(row);
+    if (row.epoch == epoch) sum += row.loss * static_cast<double>(row.rows);
+  }
+  const double known = epochs_[epoch - 1].sum;
+  const bool starts_within_epoch = rows.front().step > 1 && rows.front().epoch == epoch;
+  return starts_within_epoch || std::abs(sum - known) <= 1e-6 * known ? whole : table_;
+}
+
 void History::publish(const Report& report, const FileSystem& storage, const std::string& out,
                       Communicator& job) {
   line_.erase();
   together(job, [&] {
     if (!is_shown_) return;
     fmt::print("{}", to_text(report));
-    publish_file(storage, join_path(out, "losses.csv"), table_);
+    const std::string path = join_path(out, LossTable::kName);
+    // The checkpoints of Stoker's first release have no table.
+    const auto earlier = table_.steps() < steps_ ? storage.stat(path) : std::nullopt;
+    if (earlier) table_ = continued_table(read_start(storage, *earlier, earlier->size));
+    publish_file(storage, path, table_.text());
     fmt::print("{}", publish_report(report, storage, out));
   });
 }

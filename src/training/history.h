@@ -12,6 +12,7 @@
 #include "run/loop.h"
 #include "storage/file_system.h"
 #include "training/loss_curve.h"
+#include "training/loss_table.h"
 
 namespace stoker {
 
@@ -34,13 +35,18 @@ class History final : public LoopObserver {
   [[nodiscard]] std::int64_t steps() const { return steps_; }  // with those before a resume
   [[nodiscard]] std::int64_t epoch() const { return epoch_; }
   [[nodiscard]] std::vector<double> epoch_losses() const;
-  [[nodiscard]] LossCurve::Points loss_curve() const { return curve_.points(); }  // of this run
-  [[nodiscard]] std::string describe_losses() const;                              // a labelled line
+  [[nodiscard]] LossCurve::Points loss_curve() const { return curve_.points(); }
+  [[nodiscard]] std::string describe_losses() const;  // a labelled line
   // The mean since the last call.
   double take_recent_loss();
 
   [[nodiscard]] Json save() const;
   void restore(const Json& saved);
+
+  // Each step's loss, with those before a resume. Only rank 0 has them.
+  [[nodiscard]] bool keeps_table() const { return is_shown_; }
+  [[nodiscard]] const LossTable& table() const { return table_; }
+  void restore_table(std::string_view text);
 
   // On rank 0, prints the report, and writes it and losses.csv to the folder `out`. Collective.
   void publish(const Report& report, const FileSystem& storage, const std::string& out,
@@ -58,6 +64,8 @@ class History final : public LoopObserver {
     std::int64_t rows = 0;
   };
 
+  [[nodiscard]] LossTable continued_table(std::string_view earlier) const;
+
   bool is_shown_;
   std::int64_t last_step_;
   ProgressLine line_;
@@ -67,7 +75,7 @@ class History final : public LoopObserver {
   std::vector<Mean> epochs_;
   Mean recent_;
   LossCurve curve_;
-  std::string table_ = "step,epoch,rows,learning_rate,loss\n";
+  LossTable table_;
 };
 
 }  // namespace stoker

@@ -1,6 +1,7 @@
 #include "workload/bin2csv.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -17,14 +18,14 @@ namespace {
 
 constexpr std::int64_t kRecordsPerThread = 16384;
 
-// A pattern such as train/*.csv would read the rows of an earlier, longer run a second time.
-void warn_of_leftovers(const FileSystem& file_system, const std::string& next_path,
-                       std::vector<std::string>& warnings) {
-  if (!file_system.stat(next_path)) return;
-  warnings.push_back(fmt::format(
-      "{} is not from this run, and maybe more files after it. Delete them before training on the "
-      "folder.",
-      next_path));
+// A pattern such as train/*.csv would read it with the new files.
+void refuse_foreign_sequel(const FileSystem& file_system, const FileSet& set,
+                           const std::string& path) {
+  if (set.supersedes(std::string(last_name(path))) || !file_system.stat(path)) return;
+  throw ConfigError(fmt::format(
+      "{} would be taken for one of the new files, but bin2csv is not known to have written it. "
+      "Delete or move it and those after it, or give another --output_path.",
+      path));
 }
 
 }  // namespace
@@ -47,14 +48,19 @@ ConvertedCsv convert_to_csv(const FileSystem& file_system, const CsvConversion& 
     converted.has_integers = criteo::has_integer_records({&sample, 1});
   }
 
-  const std::string folder = absolute_path(conversion.folder);
-  const auto path_of = [&](std::int64_t index) {
-    return join_path(folder, fmt::format("{}{}.csv", conversion.prefix, index));
-  };
-  std::vector<std::string> paths;
-  for (std::int64_t index = 0; index < conversion.files; ++index) paths.push_back(path_of(index));
-  file_system.prepare_folder(folder);
-  criteo::Shards shards(file_system, std::move(paths), rows,
+  const std::filesystem::path start =
+      join_path(absolute_path(conversion.folder), conversion.prefix);
+  const std::string prefix = start.filename();
+  FileSet set(
+      file_system,
+      {.folder = start.parent_path(), .kind = "bin2csv-" + prefix, .force = conversion.force});
+  set.spare({&input, 1});
+  std::vector<std::string> names;
+  for (std::int64_t index = 0; index < conversion.files; ++index)
+    names.push_back(fmt::format("{}{}.csv", prefix, index));
+  refuse_foreign_sequel(file_system, set, fmt::format("{}{}.csv", start.native(), names.size()));
+  set.check(names);
+  criteo::Shards shards(set, std::move(names), rows,
                         {.has_integers = converted.has_integers, .is_like_python = true},
                         conversion.threads);
   std::vector<criteo::Record> records;
@@ -65,13 +71,13 @@ ConvertedCsv convert_to_csv(const FileSystem& file_system, const CsvConversion& 
     shards.write(records);
   }
   const std::vector<Bytes> sizes = shards.finish();
+  set.publish();
   converted.bytes = std::reduce(sizes.begin(), sizes.end());
 
   if (rows < conversion.files) {
     converted.warnings.push_back(fmt::format("{} has {}, so {} of the files are empty.", input.path,
                                              counted(rows, "record"), conversion.files - rows));
   }
-  warn_of_leftovers(file_system, path_of(conversion.files), converted.warnings);
   return converted;
 }
 

@@ -17,6 +17,7 @@ struct CsvConversion {
   std::int64_t files = 1;
   criteo::Encoding encoding;
   int threads = 1;
+  bool force = false;                                                       // as in Replacing
   std::function<void(std::int64_t done, std::int64_t rows)> show_progress;  // may be empty
 };
 
@@ -28,7 +29,7 @@ struct ConvertedCsv {
 };
 
 // Publishes <prefix><i>.csv with every record as stored, as the DLRM tutorial of the
-// SparseOperationKit lays them out. Throws Error.
+// SparseOperationKit lays them out, as one FileSet. Throws Error.
 ConvertedCsv convert_to_csv(const FileSystem& file_system, const CsvConversion& conversion);
 
 }  // namespace stoker

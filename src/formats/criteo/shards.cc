@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "storage/folders.h"
-
 namespace stoker::criteo {
 namespace {
 
@@ -20,14 +18,9 @@ class BinaryOutput final : public RecordOutput {
 
 }  // namespace
 
-Shards::Shards(const FileSystem& file_system, std::vector<std::string> paths, std::int64_t rows,
-               const OutputForm& form, int threads, StagedFiles* held_back)
-    : file_system_(file_system),
-      paths_(std::move(paths)),
-      rows_(rows),
-      form_(form),
-      threads_(threads),
-      held_back_(held_back) {}
+Shards::Shards(FileSet& set, std::vector<std::string> names, std::int64_t rows,
+               const OutputForm& form, int threads)
+    : set_(set), names_(std::move(names)), rows_(rows), form_(form), threads_(threads) {}
 
 void Shards::write(std::span<const Record> records) {
   while (!records.empty()) {
@@ -41,21 +34,18 @@ void Shards::write(std::span<const Record> records) {
 }
 
 std::vector<Bytes> Shards::finish() {
-  while (sizes_.size() < paths_.size()) {
+  while (sizes_.size() < names_.size()) {
     if (!file_) open_next();
     if (rows_left_ > 0) throw std::logic_error("fewer rows were written than announced");
     close();
   }
-  sync_folder(paths_.back().substr(0, paths_.back().rfind('/') + 1));
   return sizes_;
 }
 
 void Shards::open_next() {
-  const std::int64_t files = std::ssize(paths_);
+  const std::int64_t files = std::ssize(names_);
   rows_left_ = (rows_ / files) + (std::ssize(sizes_) < rows_ % files ? 1 : 0);
-  file_ = file_system_.create(paths_.at(sizes_.size()),
-                              {.writing = StagedFile::Writing::kFlushedEarly,
-                               .is_published_at_once = held_back_ == nullptr});
+  file_ = set_.create(names_.at(sizes_.size()), {.writing = StagedFile::Writing::kFlushedEarly});
   if (form_.kind == OutputForm::Kind::kBinary) {
     output_ = std::make_unique<BinaryOutput>(*file_);
   } else {
@@ -70,12 +60,7 @@ void Shards::close() {
   file_->finish();
   file_->sync();
   sizes_.push_back(file_->committed_bytes());
-  if (held_back_ == nullptr) {
-    file_->publish();
-  } else {
-    held_back_->push_back(std::move(file_));
-  }
-  file_.reset();
+  set_.add(names_.at(sizes_.size() - 1), std::move(file_));
 }
 
 }  // namespace stoker::criteo
