@@ -46,7 +46,8 @@ ClickPreparation preparation_of(const PrepareArguments& arguments) {
                                .form = form_of(arguments),
                                .max_vocab_size = arguments.max_vocab_size,
                                .same_vocabulary = arguments.same_vocabulary,
-                               .threads = threads_of(arguments.writing)};
+                               .threads = threads_of(arguments.writing),
+ .force = arguments.writing.force};
   if (arguments.memory) preparation.vocabulary_memory = parse_bytes(*arguments.memory, "--memory");
   DataArguments data{.patterns = arguments.train,
                      .storage = arguments.writing.storage,
@@ -72,6 +73,7 @@ int bin2csv(const Bin2csvArguments& arguments) {
                         .files = arguments.num_output_files,
                         .encoding = criteo::parse_encoding(arguments.dense, std::nullopt),
                         .threads = threads_of(arguments.writing),
+                        .force = arguments.writing.force,
                         .show_progress = [&](auto done, auto rows) {
                           progress.show("writing", "row", done, rows);
                         }});

@@ -148,7 +148,7 @@ class Training final : public Step {
         job_(job),
         hosts_(find_hosts(job)),
         inputs_(open_inputs(options, job, hosts_)),
-        checkpoints_(*inputs_.storage, options.checkpoints, kModelName, job, hosts_),
+        checkpoints_(*inputs_.storage, options.checkpoints, options.force, kModelName, job, hosts_),
         last_step_(last_step_of(options, *inputs_.train)),
         model_(spec_of(options.model, inputs_, checkpoints_.resumed()), inputs_.placement,
                *inputs_.train, options.run, job, hosts_),

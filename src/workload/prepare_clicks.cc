@@ -9,8 +9,7 @@
 #include "formats/criteo/preparation.h"
 #include "formats/criteo/shards.h"
 #include "formats/criteo/vocabulary.h"
-#include "storage/folders.h"
-#include "storage/leftover.h"
+#include "storage/file_set.h"
 #include "storage/path.h"
 #include "streams/crc.h"
 #include "workload/click_checks.h"
@@ -69,41 +68,29 @@ class Preparer {
       : options_(options),
         folder_(absolute_path(options.folder)),
         file_system_(open_storage(options.splits.front().input.buckets)),
+        files_(*file_system_, {.folder = folder_, .kind = "criteo", .manifest = Preparation::kName, .force = options.force}),
         memory_(options.vocabulary_memory) {
     for (const ClickPreparation::Split& split : options.splits) open_input(split);
     for (int i = 0; i < kKeys; ++i) vocabularies_.emplace_back(options.max_vocab_size, memory_);
   }
 
   PreparedClicks run() {
-    const std::optional<Preparation> earlier = Preparation::load(*file_system_, folder_);
-    const std::vector<std::string> stale = find_stale_files(earlier.value_or(Preparation{}));
-    file_system_->prepare_folder(folder_);
+    check_outputs();
     for (const Input& input : inputs_) count_keys(input);
     Preparation record{.max_vocab_size = options_.max_vocab_size,
                        .has_integer_dense = options_.form.has_integers};
-    const auto vocabulary_file = number_keys(record);
+    number_keys(record);
     result_.vocabulary_sizes = record.vocabulary_sizes;
-
-    // An earlier preparation stays whole until this one is, and files of both are never seen
-    // together: their ids differ.
-    criteo::Shards::StagedFiles held_back;
-    for (const Input& input : inputs_) write_split(input, record, earlier ? &held_back : nullptr);
-    copy_record(record, held_back);
-    const Uninterrupted replacing;
-    file_system_->remove(join_path(folder_, Preparation::kName));
-    for (const std::string& path : stale) file_system_->remove(path);
-    for (const auto& file : held_back) file_system_->remove(file->path());
-    for (const auto& file : held_back) file->publish();
-    for (const Input& input : inputs_) sync_folder(join_path(folder_, input.split->name));
-    vocabulary_file->publish();
-    sync_folder(folder_);
-    record.publish(*file_system_, folder_);
-    sync_folder(folder_);
+    for (const Input& input : inputs_) write_split(input, record);
+    copy_record(record);
+    files_.publish(record.to_json());
     return std::move(result_);
   }
 
  private:
   struct Input {
+    [[nodiscard]] bool has_folder() const { return pattern != names.front(); }
+
     const ClickPreparation::Split* split;
     ClickData data;
     std::string pattern;             // within the folder, as are the names
@@ -145,28 +132,22 @@ class Preparer {
     }
   }
 
-  // Those of an earlier preparation that this one does not replace.
-  [[nodiscard]] std::vector<std::string> find_stale_files(const Preparation& earlier) const {
-    std::set<std::string> touched;
-    for (const Input& input : inputs_) {
-      for (const std::string& name : input.names)
-        touched.insert(shown_path(join_path(folder_, name)));
-    }
-    std::vector<std::string> stale;
-    for (const auto& [name, size] : earlier.files) {
-      const std::string path = shown_path(join_path(folder_, name));
-      const bool is_within = !name.starts_with('/') && name.find("..") == std::string::npos;
-      const std::optional<FileInfo> file = is_within ? file_system_->stat(path) : std::nullopt;
-      if (file && file->size == size && touched.insert(path).second) stale.push_back(path);
-    }
-    for (const Input& input : inputs_) {
-      for (const FileInfo& file : input.data.files) {
-        if (!touched.contains(shown_path(file.path))) continue;
-        throw ConfigError(fmt::format(
-            "{} is an input, and would be replaced. Give another --output_path.", file.path));
+  void check_outputs() {
+    if (const std::optional<Preparation> earlier = Preparation::load(*file_system_, folder_)) {
+      files_.supersede(Preparation::kVocabularyName);
+      for (const auto& [name, size] : earlier->files) {
+        if (!stays_within_folder(name)) continue;
+        const std::optional<FileInfo> file = file_system_->stat(join_path(folder_, name));
+        if (file && file->size == size) files_.supersede(name);
       }
     }
-    return stale;
+    std::vector<std::string> names{Preparation::kVocabularyName};
+    for (const Input& input : inputs_) {
+      files_.spare(input.data.files);
+      std::ranges::copy(input.names, std::back_inserter(names));
+      if (input.has_folder()) names.push_back(join_path(input.split->name, Preparation::kCopyName));
+    }
+    files_.check(names);
   }
 
   // `use` gets the batches, with their keys by column in `keys_`.
@@ -215,9 +196,9 @@ class Preparer {
     });
   }
 
-  // Returns the file of the keys by id, ready to be published.
-  std::unique_ptr<StagedFile> number_keys(Preparation& record) {
-    auto file = file_system_->create(join_path(folder_, Preparation::kVocabularyName), {});
+  // Also writes the file of the keys by id.
+  void number_keys(Preparation& record) {
+    auto file = files_.create(Preparation::kVocabularyName);
     for (int first = 0; first < kKeys; first += options_.threads) {
       std::vector<std::vector<std::uint32_t>> columns(std::min(options_.threads, kKeys - first));
       parallel_for(std::ssize(columns), options_.threads,
@@ -231,7 +212,7 @@ class Preparer {
     }
     file->finish();
     file->sync();
-    return file;
+    files_.add(Preparation::kVocabularyName, std::move(file));
   }
 
   // Negative counts become 0, as they do in training: HugeCTR takes the logarithm of whatever is
@@ -255,15 +236,11 @@ class Preparer {
     }
   }
 
-  void write_split(const Input& input, Preparation& record,
-                   criteo::Shards::StagedFiles* held_back) {
-    std::vector<std::string> paths;
-    for (const std::string& name : input.names) paths.push_back(join_path(folder_, name));
-    prepare_folder_of(*file_system_, paths.front());
+  void write_split(const Input& input, Preparation& record) {
     OutputForm form = options_.form;
     form.has_labels = input.data.has_labels;
     const std::int64_t rows = input.data.source->rows();
-    criteo::Shards shards(*file_system_, std::move(paths), rows, form, options_.threads, held_back);
+    criteo::Shards shards(files_, input.names, rows, form, options_.threads);
     ShardDigests digests(rows, std::ssize(input.names), form.has_integers);
     std::vector<Record> records;
     read(input, "writing", 1, [&](const Batch& batch) {
@@ -285,17 +262,14 @@ class Preparer {
   }
 
   // A split's folder is often copied alone, and then still tells whose ids it has.
-  void copy_record(Preparation& record, criteo::Shards::StagedFiles& staged) const {
+  void copy_record(Preparation& record) {
     Preparation copy = record;
     copy.files.clear();
     const std::string text = copy.to_json();
     for (const Input& input : inputs_) {
-      if (input.pattern == input.names.front()) continue;  // it has no folder
+      if (!input.has_folder()) continue;
       const std::string name = join_path(input.split->name, Preparation::kCopyName);
-      StagedFile& file = *staged.emplace_back(file_system_->create(join_path(folder_, name), {}));
-      file.write(text);
-      file.finish();
-      file.sync();
+      files_.add_text(name, text);
       record.files[name] = std::ssize(text);
     }
   }
@@ -303,6 +277,7 @@ class Preparer {
   const ClickPreparation& options_;
   std::string folder_;
   std::shared_ptr<const FileSystem> file_system_;
+  FileSet files_;
   std::vector<Input> inputs_;
   criteo::VocabularyMemory memory_;
   std::vector<criteo::Vocabulary> vocabularies_;

@@ -26,6 +26,7 @@ struct ClickPreparation {
   bool same_vocabulary = false;  // of the inputs; see ClickSpec
   Bytes vocabulary_memory = kMostBytes;
   int threads = 1;
+  bool force = false;  // as in Replacing
   // May be empty.
   std::function<void(std::string_view stage, std::int64_t done, std::int64_t rows)> show_progress;
 };
@@ -42,9 +43,8 @@ struct PreparedClicks {
   std::vector<std::string> warnings;
 };
 
-// Reads the splits twice: to count their keys, and to write them with ids in place of keys. Changes
-// no file until all rows have been read once. Replaces an earlier preparation in the folder, and
-// nothing else. The result does not depend on the threads. Throws Error.
+// Reads the splits twice: to count their keys, and to write them with ids in place of keys. The
+// output is one FileSet. It does not depend on the threads. Throws Error.
 PreparedClicks prepare_clicks(const ClickPreparation& preparation);
 
 }  // namespace stoker

@@ -127,10 +127,6 @@ std::string Preparation::to_json() const {
   return json.dump(1) + '\n';
 }
 
-void Preparation::publish(const FileSystem& file_system, const std::string& to) const {
-  publish_file(file_system, join_path(to, kName), to_json());
-}
-
 void refuse_other_vocabulary(std::string_view one, std::string_view other) {
   throw ConfigError(fmt::format(
       "{} and {} were prepared with different vocabularies, so an id stands for another key in "

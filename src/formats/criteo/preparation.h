@@ -40,7 +40,6 @@ struct Preparation {
   [[nodiscard]] bool agrees_with(const Preparation& other) const;
 
   [[nodiscard]] std::string to_json() const;
-  void publish(const FileSystem& file_system, const std::string& to) const;
 
   std::int64_t max_vocab_size = 0;
   std::vector<std::int64_t> vocabulary_sizes;
