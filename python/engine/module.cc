@@ -76,7 +76,8 @@ void bind_options(nb::module_& module) {
           "__init__",
           [](ColumnRequest* self, const std::string& name, const std::string& source,
              const std::optional<std::string>& dtype, const std::optional<Shape>& shape,
-             bool ragged, std::optional<Scalar> pad, std::optional<Scalar> fill, const nb::bytes& fill_text) {
+             bool ragged, std::optional<Scalar> pad, std::optional<Scalar> fill,
+             const nb::bytes& fill_text) {
             ColumnRequest request{.name = name,
                                   .source = source,
                                   .shape = shape,
@@ -90,10 +91,11 @@ void bind_options(nb::module_& module) {
           "name"_a, "source"_a, "dtype"_a.none(), "shape"_a.none(), "ragged"_a, "pad"_a.none(),
           "fill"_a.none(), "fill_text"_a)
       .def_ro("name", &ColumnRequest::name)
-      .def_prop_ro("is_text", [](const ColumnRequest& self) -> std::optional<bool> {
-        if (!self.strings) return std::nullopt;
-        return self.strings == ColumnRequest::Strings::kText;
-      })
+      .def_prop_ro("is_text",
+                   [](const ColumnRequest& self) -> std::optional<bool> {
+                     if (!self.strings) return std::nullopt;
+                     return self.strings == ColumnRequest::Strings::kText;
+                   })
       .def_static(
           "of_image",
           [](const std::string& name, const std::string& source, const ImageSettings& settings) {
@@ -109,7 +111,8 @@ void bind_options(nb::module_& module) {
              const std::optional<std::string>& separator) {
             TextOptions options = parse_text_options(std::nullopt, separator);
             options.has_header = has_header;
-            for (const nb::bytes& name : names) options.names.emplace_back(name.c_str(), name.size());
+            for (const nb::bytes& name : names)
+              options.names.emplace_back(name.c_str(), name.size());
             std::construct_at(self, std::move(options));
           },
           "has_header"_a.none(), "names"_a, "separator"_a.none());
@@ -129,14 +132,17 @@ std::unique_ptr<Loader> open(
     const std::vector<nb::bytes>& patterns,
     const std::optional<std::vector<ColumnRequest>>& columns,
     const std::optional<std::vector<nb::bytes>>& classes, bool narrow_to_32_bits,
-    const std::optional<std::string>& format, const TextOptions& text_options, std::optional<bool> dlio_layout, bool check_crc,
-    bool direct_io, const std::vector<std::pair<std::string, std::string>>& storage_options,
+    const std::optional<std::string>& format, const TextOptions& text_options,
+    std::optional<bool> dlio_layout, bool check_crc, bool direct_io,
+    const std::vector<std::pair<std::string, std::string>>& storage_options,
     std::optional<ClickSpec> clicks, const OrderOptions& order, std::optional<int> threads,
     std::optional<Bytes> memory) {
-  DatasetSpec dataset{.selection = {.columns = columns, .narrow_to_32_bits = narrow_to_32_bits},
-                      .settings = ReadSettings{.check_crc = check_crc, .is_dlio = dlio_layout, .text = text_options},
-                      .reading = direct_io ? Reading::kDirect : Reading::kCached,
-                      .file_order = file_order_for(order)};
+  DatasetSpec dataset{
+      .selection = {.columns = columns, .narrow_to_32_bits = narrow_to_32_bits},
+      .settings =
+          ReadSettings{.check_crc = check_crc, .is_dlio = dlio_layout, .text = text_options},
+      .reading = direct_io ? Reading::kDirect : Reading::kCached,
+      .file_order = file_order_for(order)};
   if (format) dataset.format = &format_named(*format, "format");
   for (const nb::bytes& pattern : patterns)
     dataset.patterns.emplace_back(pattern.c_str(), pattern.size());
@@ -210,9 +216,9 @@ void bind_loader(nb::module_& module) {
           "consumer"_a.none());
 
   module.def("open", open, "patterns"_a, "columns"_a.none(), "classes"_a.none(),
-             "narrow_to_32_bits"_a, "format"_a.none(), "text"_a, "dlio_layout"_a.none(), "check_crc"_a,
-             "direct_io"_a, "storage_options"_a, "clicks"_a.none(), "order"_a, "threads"_a.none(),
-             "memory"_a.none());
+             "narrow_to_32_bits"_a, "format"_a.none(), "text"_a, "dlio_layout"_a.none(),
+             "check_crc"_a, "direct_io"_a, "storage_options"_a, "clicks"_a.none(), "order"_a,
+             "threads"_a.none(), "memory"_a.none());
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, TypeVar, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 __version__: str
 

@@ -47,7 +47,7 @@ ClickPreparation preparation_of(const PrepareArguments& arguments) {
                                .max_vocab_size = arguments.max_vocab_size,
                                .same_vocabulary = arguments.same_vocabulary,
                                .threads = threads_of(arguments.writing),
- .force = arguments.writing.force};
+                               .force = arguments.writing.force};
   if (arguments.memory) preparation.vocabulary_memory = parse_bytes(*arguments.memory, "--memory");
   DataArguments data{.patterns = arguments.train,
                      .storage = arguments.writing.storage,

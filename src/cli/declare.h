@@ -59,12 +59,15 @@ inline void declare_storage(CLI::App& command, std::vector<std::string>& options
 }
 
 // For parse_text_options().
-inline std::array<CLI::Option*, 2> declare_text(CLI::App& command, std::optional<std::string>& header,
-                         std::optional<std::string>& separator) {
-  return {add(command, "--header", header, "true|false|A,B",
-      "Whether text starts with a header, or else the columns' names (default: by its first lines)"),
-  add(command, "--separator", separator, "CHAR",
-      "Between the fields of text; also tab, or a space for any blanks (default: likewise)")};
+inline std::array<CLI::Option*, 2> declare_text(CLI::App& command,
+                                                std::optional<std::string>& header,
+                                                std::optional<std::string>& separator) {
+  return {
+      add(command, "--header", header, "true|false|A,B",
+          "Whether text starts with a header, or else the columns' names (default: by its first "
+          "lines)"),
+      add(command, "--separator", separator, "CHAR",
+          "Between the fields of text; also tab, or a space for any blanks (default: likewise)")};
 }
 
 }  // namespace stoker::cli

@@ -140,9 +140,10 @@ ColumnType as_read(const ColumnRequest& request, ColumnType stored) {
 
 void check_strings(const ColumnRequest& request, const ColumnType& stored) {
   if (stored.kind == Kind::kBytes || (!request.strings && request.fill_text.empty())) return;
-  throw ConfigError(fmt::format("column \"{}\" is read as {}, not as strings. Give it a numeric {}.",
-                                request.source, request.dtype ? name_of(*request.dtype) : std::string_view(stored.type),
-                                request.strings ? "dtype" : "fill"));
+  throw ConfigError(fmt::format(
+      "column \"{}\" is read as {}, not as strings. Give it a numeric {}.", request.source,
+      request.dtype ? name_of(*request.dtype) : std::string_view(stored.type),
+      request.strings ? "dtype" : "fill"));
 }
 
 }  // namespace
@@ -186,10 +187,12 @@ void check_agreement(const ColumnRequest& request, const ColumnType& first_store
   if (other.kind != first.kind || other.levels() != first.levels() ||
       (first.kind == Kind::kTime && other.leaf_type != first.leaf_type) ||
       (both_tensors && other.tensor_shape != first.tensor_shape)) {
-    const bool may_parse = first.lists.size() == other.lists.size() && !request.dtype &&
-                           std::minmax({first.kind, other.kind}) == std::pair(Kind::kNumber, Kind::kBytes);
-    refuse(may_parse ? "Give the column a numeric dtype to parse the strings, or leave out the file."
-                     : "Leave out the file or the column.");
+    const bool may_parse =
+        first.lists.size() == other.lists.size() && !request.dtype &&
+        std::minmax({first.kind, other.kind}) == std::pair(Kind::kNumber, Kind::kBytes);
+    refuse(may_parse
+               ? "Give the column a numeric dtype to parse the strings, or leave out the file."
+               : "Leave out the file or the column.");
   }
   if (other.tensor_permutation != first.tensor_permutation) {
     refuse("Their axes are stored in different orders. Leave out the file or the column.");

@@ -52,7 +52,8 @@ class HeaderDoubt {
   // Empty if there is no doubt, or the edge's reverse is listed as often.
   [[nodiscard]] std::string text() const {
     if (place_.empty() || balance_ <= 0) return "";
-    return place_ + ": \"0,1\" may be an edge or pandas's header. If it is a header, give --header true.";
+    return place_ +
+           ": \"0,1\" may be an edge or pandas's header. If it is a header, give --header true.";
   }
 
  private:

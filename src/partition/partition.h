@@ -25,7 +25,7 @@ struct GraphFiles {
   std::optional<std::int64_t> nodes;
   std::optional<std::int64_t> first_id;
   std::optional<bool> is_undirected;  // default: no, with a warning if it looks so
-  TextOptions text;  // for every table that is text
+  TextOptions text;                   // for every table that is text
   BucketOptions buckets;
 };
 

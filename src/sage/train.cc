@@ -22,7 +22,8 @@ GraphStore open_store(const Options& options, Communicator& job) {
       options.is_synthetic ? join_path(options.out, "graph") : options.part_config;
   together(job, [&] {
     if (options.is_synthetic && job.rank() == 0)
-      partition_graph({.graph = SyntheticGraph{}, .output = path, .force = options.force, .parts = 1});
+      partition_graph(
+          {.graph = SyntheticGraph{}, .output = path, .force = options.force, .parts = 1});
   });
   return made_together(job, [&] { return GraphStore(path); });
 }

@@ -68,7 +68,10 @@ class Preparer {
       : options_(options),
         folder_(absolute_path(options.folder)),
         file_system_(open_storage(options.splits.front().input.buckets)),
-        files_(*file_system_, {.folder = folder_, .kind = "criteo", .manifest = Preparation::kName, .force = options.force}),
+        files_(*file_system_, {.folder = folder_,
+                               .kind = "criteo",
+                               .manifest = Preparation::kName,
+                               .force = options.force}),
         memory_(options.vocabulary_memory) {
     for (const ClickPreparation::Split& split : options.splits) open_input(split);
     for (int i = 0; i < kKeys; ++i) vocabularies_.emplace_back(options.max_vocab_size, memory_);

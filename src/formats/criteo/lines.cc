@@ -78,7 +78,8 @@ std::optional<Dialect> find_dialect(std::string_view head, const csv::Heading& h
     header.assign(fields.begin(), fields.end());
     names = header;
   }
-  if (const auto named = columns_by_name(names); named && named->count <= SplitLines::kMostColumns) {
+  if (const auto named = columns_by_name(names);
+      named && named->count <= SplitLines::kMostColumns) {
     dialect.columns = *named;
     dialect.has_known_names = 1;
     return dialect;

@@ -30,8 +30,8 @@ struct Tally {
     gaps += kind == TextKind::kMissing ? 1 : 0;
     if (kind >= TextKind::kComma && (kinds & (kind | TextKind::kWord)) == 0)
       first_text = fmt::format("row {} has {}", row, in_quotes(field));
-    if (kind == TextKind::kWord && (field.find_first_not_of("0123456789,. +-") != kNone ||
-                                    field.find('-', 1) != kNone))
+    if (kind == TextKind::kWord &&
+        (field.find_first_not_of("0123456789,. +-") != kNone || field.find('-', 1) != kNone))
       ++words;  // a date is a word
     kinds |= kind;
   }
@@ -39,11 +39,11 @@ struct Tally {
   [[nodiscard]] StoredArray to_array(const std::string& name, std::int64_t rows) const {
     const bool is_stray = !first_text.empty() && 2 * words <= values - gaps;
     const StoredArray array{.name = name,
-                      .rows = rows,
-                      .is_inferred = true,
-                      .first_text = first_text,
-                      .text_kinds = kinds | (is_stray ? TextKind::kStrayWord : 0),
-                      .text_bytes = divide_up(bytes, std::max<std::int64_t>(rows, 1))};
+                            .rows = rows,
+                            .is_inferred = true,
+                            .first_text = first_text,
+                            .text_kinds = kinds | (is_stray ? TextKind::kStrayWord : 0),
+                            .text_bytes = divide_up(bytes, std::max<std::int64_t>(rows, 1))};
     return read_as(array, dtype_for(kinds));
   }
 
@@ -96,12 +96,13 @@ class CsvReader final : public RecordReader {
     if (is_vectors()) {
       const unsigned kinds = tallies.front().kinds;
       const bool has_bytes = kinds == TextKind::kByte && file_.is_dlio();
-      layout.arrays = {{.name = "x",
-                        .dtype = has_bytes ? DType::kUInt8 : dtype_for(kinds).value_or(DType::kFloat64),
-                        .rows = row_,
-                        .shape = {end_field_ - first_field_},
-                        .is_inferred = true,
-                        .text_kinds = kinds}};
+      layout.arrays = {
+          {.name = "x",
+           .dtype = has_bytes ? DType::kUInt8 : dtype_for(kinds).value_or(DType::kFloat64),
+           .rows = row_,
+           .shape = {end_field_ - first_field_},
+           .is_inferred = true,
+           .text_kinds = kinds}};
       return layout;
     }
     if (start_.ends_empty && tallies.back().values == 0 &&
@@ -186,7 +187,8 @@ class CsvReader final : public RecordReader {
       // Two stray quotes must not join fields either.
       const bool is_whole = heading_.separator == '\t' && line.find('"') != kNone &&
                             std::ranges::count(line, '\t') + 1 == heading_.fields;
-      for (csv::Fields fields(line, heading_.separator, is_whole); const auto field = fields.next();)
+      for (csv::Fields fields(line, heading_.separator, is_whole);
+           const auto field = fields.next();)
         take(count++, *field);
     }
     if (count != heading_.fields) csv::refuse_count(lines_, count, heading_);
@@ -221,7 +223,8 @@ class CsvReader final : public RecordReader {
     each_field(line, [&](std::int64_t index, std::string_view field) {
       const std::string_view text = number_in(field);
       std::byte* const place = values.data() + used;
-      if (const auto byte = dtype == DType::kUInt8 ? parse_field<std::uint8_t>(text) : std::nullopt) {
+      if (const auto byte =
+              dtype == DType::kUInt8 ? parse_field<std::uint8_t>(text) : std::nullopt) {
         *place = std::byte{*byte};  // as DLIO's are, by the million
       } else if (fill && is_missing(text)) {
         std::copy_n(fill->data(), size, place);

@@ -18,7 +18,8 @@ constexpr auto kNone = std::string_view::npos;
 // The quote that closes the one at `open`; npos if `text` ends first.
 std::size_t find_close(std::string_view text, std::size_t open) {
   std::size_t close = text.find('"', open + 1);
-  while (close != kNone && text.substr(close).starts_with("\"\"")) close = text.find('"', close + 2);
+  while (close != kNone && text.substr(close).starts_with("\"\""))
+    close = text.find('"', close + 2);
   return close;
 }
 

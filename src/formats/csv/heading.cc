@@ -291,8 +291,8 @@ class HeadingFinder {
     const auto below = std::ranges::find_if_not(
         lines_, [](const Line& line) { return is_comment(without_blanks(line.text)); });
     if (below == lines_.begin()) return;
-    const Split table = below == lines_.end() ? Split{.fields = 0}
-                                              : best_split({below, lines_.end()}, separator_);
+    const Split table =
+        below == lines_.end() ? Split{.fields = 0} : best_split({below, lines_.end()}, separator_);
     for (; lines_.size() > 1 && is_remark(lines_[0], table); lines_ = lines_.subspan(1))
       comment_ = lines_.data();
   }
@@ -329,8 +329,8 @@ class HeadingFinder {
     if (lines_.data() == above.data()) return;
     heading_.warning =
         fmt::format("{}: the table starts in line {}; {} above it is taken as a title.", path_,
-                    lines_[0].number, in_quotes(above[0].text.substr(
-                                          0, above[0].text.find_first_of(kSeparators))));
+                    lines_[0].number,
+                    in_quotes(above[0].text.substr(0, above[0].text.find_first_of(kSeparators))));
   }
 
   // As "cat,," is, in a table that has no header.
@@ -338,9 +338,10 @@ class HeadingFinder {
     if (is_row_ != nullptr || lines_[0].is_before_gap) return false;
     const Row next = lines_[1].split(own.separator);
     return options_.has_header == false ||
-           (next.size() == fields.size() && std::ranges::any_of(next, [](const std::string& field) {
-              return sort_of(field) == Sort::kNumber;
-            }) && !is_value(next[0]));
+           (next.size() == fields.size() &&
+            std::ranges::any_of(
+                next, [](const std::string& field) { return sort_of(field) == Sort::kNumber; }) &&
+            !is_value(next[0]));
   }
 
   // Or else the lines `above` it start one column of text, some of which holds separators.

@@ -238,8 +238,8 @@ std::unique_ptr<FastReader> FastReader::open(const Chunk& chunk, const ReadableF
                                              BufferPool& pool) {
   const ColumnLayout& layout = chunk.layout;
   if (layout.field.is_ragged() || chunk.stored.kind == StoredColumn::Kind::kBytes ||
-      chunk.stored.kind == StoredColumn::Kind::kNull ||
-      !layout.transposition.empty() || chunk.info.nulls > 0 ||
+      chunk.stored.kind == StoredColumn::Kind::kNull || !layout.transposition.empty() ||
+      chunk.info.nulls > 0 ||
       !chunk.info.has_rows_of(element_count(layout.lengths), chunk.rows.count)) {
     return nullptr;
   }

@@ -136,7 +136,8 @@ class LevelReader final : public GeneralReader {
   // The value of the entry just passed; for numbers, also those that follow it in its list.
   template <typename Row>
   void visit_values(Row& row) {
-    if (stored_.kind == StoredColumn::Kind::kNull) throw Damage("its type is null, but it has a value");
+    if (stored_.kind == StoredColumn::Kind::kNull)
+      throw Damage("its type is null, but it has a value");
     std::int64_t count = 1;
     if (depth_ > 0 && stored_.kind != StoredColumn::Kind::kBytes) {
       const std::int64_t more = run_length();

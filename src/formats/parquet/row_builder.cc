@@ -64,7 +64,8 @@ void RowBuilder::add_null(int level) {
   if (const std::string& text = layout_.request.fill_text; !text.empty() && level + 1 == levels) {
     open_list(level, std::ssize(text));
     if (std::byte* room = append(std::ssize(text)))
-      cast_function(DType::kUInt8, layout_.field.dtype)(bytes_of(text).data(), room, std::ssize(text));
+      cast_function(DType::kUInt8, layout_.field.dtype)(bytes_of(text).data(), room,
+                                                        std::ssize(text));
     return;
   }
   if (level < levels && layout_.field.is_ragged()) {

@@ -13,8 +13,8 @@ struct RecordColumn {
   bool drops_first_axis = false;  // see StoredArray::may_be_scalar
 };
 
-// Holds rows to a column's layout, casts or parses them, and puts them in their batches. Its arguments must
-// outlive it.
+// Holds rows to a column's layout, casts or parses them, and puts them in their batches. Its
+// arguments must outlive it.
 class ColumnSink final : public SampleSink {
  public:
   // `first_row` counts within the file at `path`. Without `out`, rows are only checked.

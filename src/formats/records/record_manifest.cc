@@ -41,7 +41,8 @@ std::uint64_t cache_key(const FoundData& data, const ReadSettings& settings) {
   return CacheFolder::key_of(
       data.found.patterns,
       hash_bytes(fmt::format("records {} {} {} {} {}", kCacheFormat, data.format->name, layout,
-                             settings.check_crc, settings.transfer), of_text));
+                             settings.check_crc, settings.transfer),
+                 of_text));
 }
 
 // Nothing for a file that is too new to be cached.

@@ -21,12 +21,14 @@ constexpr std::int64_t kEmpty = -2;  // after a separator that ends every line
 // A header has words and no numbers. Any other mix is a faulty row.
 bool is_row(std::span<const std::string> fields) {
   const auto is_word = [](const std::string& field) {
-    return !csv::is_value(field) && std::ranges::any_of(lower_case(field), [](unsigned char letter) {
-      return letter >= 'a' && letter != 'e';  // which may be an exponent's
-    });
+    return !csv::is_value(field) &&
+           std::ranges::any_of(lower_case(field), [](unsigned char letter) {
+             return letter >= 'a' && letter != 'e';  // which may be an exponent's
+           });
   };
   return std::ranges::none_of(fields, is_word) ||
-         std::ranges::any_of(fields, [](const auto& field) { return parse_field<double>(field).has_value(); });
+         std::ranges::any_of(
+             fields, [](const auto& field) { return parse_field<double>(field).has_value(); });
 }
 
 class TextTable {
@@ -44,7 +46,8 @@ class TextTable {
     std::int64_t rows = 0;
     for (std::optional<std::string_view> line = start.first_row; line; line = lines_.next()) {
       const std::string_view text = without_blanks(*line);
-      if (csv::is_comment(text) || text.find_first_not_of(",;|") == std::string_view::npos) continue;
+      if (csv::is_comment(text) || text.find_first_not_of(",;|") == std::string_view::npos)
+        continue;
       const std::int64_t count =
           each_field(*line, heading_.separator, [&](std::int64_t column, std::string_view field) {
             if (column < std::ssize(slots_) && slots_[column] != kUnread) parse(column, field);
