@@ -1,4 +1,4 @@
-"""Text becomes the values that it spells, and an ambiguous table names the setting that settles it."""
+"""Text becomes the values that it spells, and an ambiguous table names the setting to give."""
 
 import csv
 import json

@@ -74,7 +74,7 @@ class Loader(BaseLoader[Batch]):
         classes: The names of the class folders, by label, such as another loader's `classes`.
             Default: all of them, sorted.
         shuffle: Permute the files or row groups, then the rows within each window. The order
-            depends on `seed` and the epoch, so call `set_epoch` before each pass.
+            depends on `seed` and the epoch, and each pass is the next epoch.
         shuffle_window: How much data rows mix within; never less than a batch.
         drop_last: Drop the rows that do not fill a batch on every rank.
         split: Read only this side of a division that holds out `validation_fraction` of the
@@ -86,13 +86,13 @@ class Loader(BaseLoader[Batch]):
             or the least that works if that is more.
         framework: Whose tensors to deliver.
         format: Such as "parquet", "npz", "tfrecord", "hdf5", "csv" or "criteo". Default: the one
-            that most of the files have.
+            with the most bytes.
         header: Whether a text table's first line names its columns; or the names, if it does not.
             Default: as its first lines show.
         separator: Between the fields of a text table; " " is any run of blanks. Default: likewise.
         criteo: Read click logs, and make them ready for training; see `Criteo`.
         dlio_layout: Whether arrays have their samples on the last axis, as DLIO writes them.
-            Default: if the files are named as DLIO's are.
+            Default: they are on the first.
         check_crc: Check the CRCs that the format has.
         direct_io: Read with O_DIRECT, past the page cache, or fail.
         storage_options: For buckets, such as `{"anonymous": True}` or `{"cache_dir": "/nvme"}`.
