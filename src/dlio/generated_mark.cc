@@ -38,7 +38,7 @@ void GeneratedMark::begin() const {
 
 void GeneratedMark::end() const {
   publish_file(storage_, path_,
-               "Stoker generated the files of such names, and may replace them.\n");
+               "format 1\nStoker generated the files of such names, and may replace them.\n");
 }
 
 }  // namespace stoker::dlio
