@@ -117,16 +117,17 @@ std::unique_ptr<Loader> open_split(const Workload& workload, const SplitSpec& sp
           ? std::clamp<std::int64_t>(source->extent_count() / place.ranks, 1, reader.threads)
           : 1;
   const bool is_remote = !reader.is_synthetic && is_in_bucket(workload.data.folder.native());
+  const OrderOptions order{.batch_size = split.batch_size,
+                           .shuffle = permutes || shuffles_samples,
+                           .seed = seed,
+                           .drop_last = true,
+                           .rank = place.rank,
+                           .world_size = place.ranks,
+                           .window_rows = window_rows,
+                           .permutes_extents = permutes,
+                           .streams = static_cast<int>(streams)};
   const LoaderOptions options{
-      .order = {.batch_size = split.batch_size,
-                .shuffle = permutes || shuffles_samples,
-                .seed = seed,
-                .drop_last = true,
-                .rank = place.rank,
-                .world_size = place.ranks,
-                .window_rows = window_rows,
-                .permutes_extents = permutes,
-                .streams = static_cast<int>(streams)},
+      .order = order,
       .threads = reader.threads,
       .prefetch = reader.prefetch,
       .requests = is_remote ? std::optional(workload.buckets.requests) : std::nullopt,
