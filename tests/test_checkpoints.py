@@ -102,7 +102,12 @@ def test_a_fault_ends_all_ranks_and_spares_other_checkpoints(
     settings = {"checkpoint.num_checkpoints_write": 2}
     if is_rerun:
         bench.llama(settings | {"train.seed": 1}, ranks=3)
-    bench.llama(settings, ranks=3, fault=(fault, "step2/.zero_pp_rank_2"), status=status)
+    bench.llama(
+        settings,
+        ranks=3,
+        fault=(fault, "step2/.stoker-checkpoint/new/.zero_pp_rank_2"),
+        status=status,
+    )
     assert message in bench.log
     assert "whole" in verify(bench.folder / "checkpoints/global_epoch1_step1")
     assert (

@@ -97,6 +97,8 @@ def test_classes_on_the_command_line(data, tmp_path):
         ["Training/cat", "Validation/cat", "extra/cat"],
         ["seg_train/cat", "seg_test/cat", "seg_pred"],
         ["train2017", "val2017"],
+        ["trainset/cat", "testset/cat"],
+        ["TrainingData/cat", "TestData/cat"],
         ["train/cat", "train/dog", "unlabelled"],
         ["test", "cat", "dog"],
     ],
@@ -115,6 +117,13 @@ def test_listed_splits_are_no_classes_but_their_folders_are(data, loader):
     with refused("flat/train is a split"):
         loader([data / "flat/train", data / "flat/test"])
     assert named_labels(loader([data / "train", data / "test"])) == ["cat", "dog", "dog"]
+
+
+def test_a_folder_that_wraps_the_classes_is_none(data, loader):
+    folders(data, "archive/cat", "archive/dog")
+    with refused("archive would be the only class", kind=stoker.ConfigError):
+        loader(data)
+    assert named_labels(loader(data, classes=["archive"])) == ["archive"] * 2
 
 
 def test_the_classes_of_a_lone_split_are_found(data, loader):

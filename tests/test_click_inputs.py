@@ -158,6 +158,22 @@ def test_ids_of_another_vocabulary_are_refused(twice, data):
     assert len(load([train, twice / "b-files"], same_vocabulary=True)["keys"]) == 1200
 
 
+def test_one_pattern_never_takes_in_both_prepared_splits(twice, data):
+    assert "both training and test files" in dlrm(data, twice / "a", status=2)
+    assert len(load([twice / "a/train", twice / "a/test"])["keys"]) == 1200
+
+
+def test_a_prepared_file_that_was_edited_is_not_replaced(data):
+    days = [write_clicks(data / f"day_{n}", random_clicks(50, n)) for n in range(2)]
+    prepare(data / "p", *days)
+    shard = data / "p/train/train_00000.csv"
+    edited = b"10"[shard.read_bytes()[0] - ord("0") :][:1] + shard.read_bytes()[1:]
+    shard.write_bytes(edited)
+    os.utime(shard, (shard.stat().st_mtime + 1,) * 2)
+    assert "--force" in prepare(data / "p", *days, status=2).stderr
+    assert shard.read_bytes() == edited
+
+
 def test_prepared_files_are_known_wherever_they_are_copied(twice):
     assert np.array_equal(*(score(twice / "model", twice / name) for name in ("a/test", "a-files")))
     assert len(load([twice / "a/train", twice / "a-files"])["keys"]) == 1200

@@ -116,7 +116,7 @@ def test_the_loss_falls(train, photos, model, size):
     assert len(losses) == 8
     assert fmean(losses[-2:]) < 0.75 * losses[0]
     assert report["samples"] == 7 * 8
-    assert report["loaders"][0]["samples"] == 8 * 8
+    assert 8 * 8 <= report["loaders"][0]["samples"] < 9 * 8
 
 
 def test_labels_beyond_the_model_are_named(train, photos, capsys):

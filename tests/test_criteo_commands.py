@@ -50,7 +50,7 @@ def test_bin2csv_keeps_every_record_as_stored(data, files):
     for records in (records_of(COUNTS), floats):
         records.tofile(data / "train.bin")
         bin2csv(data / "train.bin", files)
-        assert len(list((data / "train").iterdir())) == files
+        assert len(list(data.glob("train/[!.]*"))) == files
         for i, share in enumerate(np.array_split(records, files)):
             assert (data / f"train/train_{i}.csv").read_bytes() == as_python_writes(share)
         paths = [data / f"train/train_{i}.csv" for i in range(files)]
@@ -62,7 +62,8 @@ def test_bin2csv_takes_a_flag_and_warns_of_odd_outputs(data):
     records.tofile(data / "train.bin")
     assert "2 of the files are empty" in " ".join(bin2csv(data / "train.bin", 4).stdout.split())
     assert_same(load(data / "train/*.csv"), ready({k: v[:2] for k, v in COUNTS.items()}))
-    assert "train_1.csv" in bin2csv(data / "train.bin", 1, "--dense=float").stdout
+    bin2csv(data / "train.bin", 1, "--dense=float")
+    assert [path.name for path in data.glob("train/*.csv")] == ["train_0.csv"]
     printed = read_rows(data / "train/train_0.csv")[0][1:14]
     assert printed == list(map(repr, records["dense"][0].view("f4").tolist()))
 

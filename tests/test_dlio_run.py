@@ -32,7 +32,7 @@ def test_files_have_dlios_names_and_numpys_sizes(bench):
 def test_a_workload_that_checkpoints_can_generate_alone(bench):
     settings = {"workflow.generate_data": True, "dataset.num_samples_per_file": 4}
     bench.generate(settings, workload="megatron_deepspeed_LLNL")
-    assert len(bench.files("dataset/**/*")) == 3
+    assert len(bench.files("dataset/*/train/*")) == 3
     assert not (bench.folder / "checkpoints").exists()
 
 

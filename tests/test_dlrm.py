@@ -120,7 +120,8 @@ def test_a_run_resumed_on_other_rank_counts_matches_an_unbroken_one(
         dlrm(*flags, "--resume", **settings, ranks=2, train_steps=21),
         dlrm(*flags, "--resume", **settings, checkpoint_interval=10),
     ]
-    assert [loss for part in parts for loss in part.losses] == pytest.approx(whole.losses, abs=1e-4)
+    assert [len(part.losses) for part in parts] == [9, 21, 42]
+    assert parts[-1].losses == pytest.approx(whole.losses, abs=1e-4)
     assert parts[-1].model["loss"] == pytest.approx(whole.model["loss"], abs=1e-4)
     assert sorted(os.listdir(tmp_path / "model")) == ["step-00000040", "step-00000042"]
     assert run("stoker", "verify", tmp_path / "model").stdout.count(": whole") == 2
@@ -243,7 +244,7 @@ def test_checkpoints_go_to_a_bucket_and_back(dlrm, trained, site):
     outcome = dlrm(
         "--resume", checkpoint_dir=f"{site.url}/model", train_steps=9, keep_checkpoints=1
     )
-    assert outcome.losses == trained[0].losses[5:9]
+    assert outcome.losses == trained[0].losses[:9]
 
 
 @pytest.mark.parametrize(

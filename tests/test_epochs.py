@@ -159,15 +159,25 @@ def test_lightning_gets_a_new_epoch_each_time(path, epochs, tmp_path, workers, l
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
 
-    trainer = lightning.Trainer(
-        max_epochs=3,
-        limit_train_batches=limit,
-        accelerator="cpu",
-        barebones=True,
-        default_root_dir=tmp_path,
-    )
-    trainer.fit(Model(), DataLoader(Dataset(path, 4, shuffle=True), None, num_workers=workers))
-    assert seen == [batch for epoch in epochs[:3] for batch in epoch[:limit]]
+        def on_train_epoch_start(self):
+            if self.trainer.ckpt_path:
+                self.trainer.train_dataloader.dataset.set_epoch(self.current_epoch)
+
+    def fit(max_epochs, checkpoint=None):
+        saving = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path / str(max_epochs))
+        trainer = lightning.Trainer(
+            max_epochs=max_epochs,
+            limit_train_batches=limit,
+            accelerator="cpu",
+            callbacks=saving,
+            logger=False,
+        )
+        loader = DataLoader(Dataset(path, 4, shuffle=True), None, num_workers=workers)
+        trainer.fit(Model(), loader, ckpt_path=checkpoint)
+        return saving.best_model_path
+
+    fit(4, fit(2))
+    assert seen == [batch for epoch in epochs[:4] for batch in epoch[:limit]]
 
 
 def test_accelerate_on_one_process_follows_the_datasets_epochs(path, epochs):

@@ -64,7 +64,7 @@ def read_beside(side_file, data, **options):
 
 def test_only_hidden_names_and_markers_are_passed_over(data):
     litter = ["_SUCCESS", "_metadata", "_temporary/0/a.parquet", "_committed_7", ".a.parquet"]
-    lay_out(data, dict.fromkeys([*litter, "__MACOSX/a.parquet"], parquet(-1)))
+    lay_out(data, dict.fromkeys([*litter, "__MACOSX/a.parquet", "a.parquet.bak"], parquet(-1)))
     lay_out(data, {"_9xY.parquet": parquet(0), "_more/a.parquet": parquet(1)})
     assert read(data) == read(data / "**/*.parquet") == [0, 1]
 

@@ -65,6 +65,10 @@ GIVEN = {
                 return {"loss": super().forward(col1.flatten(1)).sum()}
         model, args = Model(256, 1), transformers.TrainingArguments(max_steps=2, use_cpu=True)
     """,
+    "loader": """
+        earlier = stoker.Loader("train/", 512, shuffle=True)
+        saved = {"data": earlier.state_dict()}
+    """,
     "pytorch": """
         import stoker.torch
         from torchdata.stateful_dataloader import StatefulDataLoader
@@ -101,11 +105,13 @@ def put_stand_ins(folder, page):
         ["id", "label", *(f"f{n}" for n in range(100))],
         *([n, n % 2, *[0.5] * 100] for n in range(9)),
     ]
-    files = {f"day_{day}.gz": gzip.compress(clicks) for day in range(24)}
+    others = [text_of(raw_rows(300, seed=day + 1)).encode() for day in range(24)]
+    files = {f"day_{day}.gz": gzip.compress(text) for day, text in enumerate(others)}
     files |= {
         "train.bin": records_of(parse(rows)).tobytes(),
-        "test.txt": clicks,
-        "test/a.csv": clicks,
+        "test.txt": others[0],
+        "test/a.csv": others[0],
+        "iris.csv": b"5.1,3.5,1.4,0.2,setosa\n",
     }
     files |= {"train/a.csv": clicks} if page == "dlrm" else {"train/a.parquet": shard()}
     files |= {

@@ -429,8 +429,5 @@ def test_the_examples_and_the_benchmark_run(tmp_path):
 
 def test_a_state_of_format_1_resumes(alone, folder, rows, tmp_path):
     checkpoint = shutil.copytree(folder / "alone/checkpoint-7", tmp_path / "checkpoint-7")
-    sample = json.loads((ROOT / "tests/samples/trainer-state-1.json").read_text())
-    written = json.loads((checkpoint / "stoker_state.json").read_text())
-    sample["loader"]["data"] = written["loader"]["data"]  # a hash of what this pyarrow writes
-    (checkpoint / "stoker_state.json").write_text(json.dumps(sample))
+    shutil.copy(ROOT / "tests/samples/trainer-state-1.json", checkpoint / "stoker_state.json")
     assert train(rows, tmp_path / "out", checkpoint)["seen"] == alone["seen"][20:]

@@ -223,7 +223,7 @@ def test_class_folders_in_a_bucket(site):
     settings = {"batch_size": 5, "shuffle": True, "columns": {"image": AUGMENTED, "y": "label"}}
     ours = contents(stoker.Loader(f"{site.url}/train", **settings))
     assert ours == contents(stoker.Loader(site.mirror / "train", **settings))
-    assert len(site.ranged()) == len(SMALL)
+    assert len(site.ranged()) == len(SMALL) + 6  # a sample of them tells this data from other
 
 
 def test_labels_are_image_folders(data):
@@ -235,7 +235,7 @@ def test_labels_are_image_folders(data):
         found = {bytes(batch["path"].values).decode(): batch["label"][0] for batch in loader}
         assert (found, loader.classes) == (dict(theirs.samples), theirs.classes)
     as_stored = stoker.Loader(root, 4, columns=["image", "label"])
-    assert rows_of(as_stored, "label") == [0, 1, 3, 2, 2, 4]
+    assert rows_of(as_stored, "label") == [0, 3, 2, 2, 1, 4]
     assert as_stored.classes == theirs.classes
     some = stoker.Loader([root / "é", root / "n10"], 4, columns="label")
     assert (rows_of(some, "label"), some.classes) == ([1, 0], ["n10", "é"])
@@ -254,7 +254,7 @@ def test_labels_are_refused_unless_every_file_has_a_class(data):
 @pytest.mark.parametrize("kind", ["folders", "parquet"])
 def test_a_rows_crop_depends_on_seed_and_epoch_alone(data, write, kind):
     if kind == "folders":
-        put(data, {f"{row:02}/a.jpg": SMALL[0] for row in range(30)})
+        put(data, {f"{row:02}/{row}.jpg": SMALL[0] for row in range(30)})
     else:
         write({"image": [SMALL[0]] * 30, "label": range(30)}, row_group_size=7)
     columns = {"image": AUGMENTED, "label": "label"}

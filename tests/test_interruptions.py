@@ -89,10 +89,9 @@ class Job:
         return {path.relative_to(self.out): path.read_bytes() for path in files}
 
     def hidden(self):
-        names = [path.name for path in self.out.rglob(".*") if path.name != ".hydra"]
-        return [name for name in names if Path(name) not in self.first] + os.listdir(
-            self.folder / "tmp"
-        )
+        paths = [path.relative_to(self.out) for path in self.out.rglob(".*")]
+        left = [path for path in paths if path not in self.first and path.name != ".hydra"]
+        return left + os.listdir(self.folder / "tmp")
 
     def processes(self):
         everything = psutil.process_iter(["environ"])

@@ -140,7 +140,7 @@ def test_memory_does_not_grow_with_edges_or_features(tmp_path, out):
         np.save(tmp_path / "e.npy", np.random.default_rng(0).integers(5000, size=(2, edges)))
         np.save(tmp_path / "x.npy", np.ones((5000, width), "f4"))
         flags = f"--dataset e.npy --features x.npy --part_method streaming --memory {memory}"
-        command = ["stoker", "partition", *flags.split(), "--output", out]
+        command = ["stoker", "partition", *flags.split(), "--first_id=0", "--output", out]
         return int(run(sys.executable, "-S", "-c", script, *command, cwd=tmp_path).stdout)
 
     least = peak_mib(10, 1, "8MiB")

@@ -22,6 +22,12 @@ def big(tmp_path_factory):
     return path
 
 
+def copies(path, count, folder):
+    for number in range(count):
+        (folder / f"{number}.parquet").hardlink_to(path)
+    return folder
+
+
 def test_a_forked_child_can_start_its_own_pass_but_not_go_on_with_its_parents(big):
     script = """
         import os, sys, warnings, stoker
@@ -62,10 +68,10 @@ def test_exit_in_mid_epoch_is_clean(big, ending):
         assert run_python(f"{start}\n{ending}", big).stderr == ""
 
 
-def test_ctrl_c_interrupts_a_wait(big):
+def test_ctrl_c_interrupts_a_wait(big, data):
     script = """
         import signal, sys, stoker
-        loader = stoker.Loader([sys.argv[1]] * 100, 20000, threads=1, split="validation",
+        loader = stoker.Loader(sys.argv[1], 20000, threads=1, split="validation",
                                validation_fraction=0.001)
         batches = iter(loader)  # its one batch takes 16 GB of reading
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -75,13 +81,13 @@ def test_ctrl_c_interrupts_a_wait(big):
         except KeyboardInterrupt:
             print(loader.state_dict()["step"], loader.report().to_dict()["bytes_read"] < 15e9)
     """
-    assert run_python(script, big).stdout == "0 True\n"
+    assert run_python(script, copies(big, 100, data)).stdout == "0 True\n"
 
 
-def test_other_python_threads_run_while_a_batch_is_awaited(big):
+def test_other_python_threads_run_while_a_batch_is_awaited(big, data):
     script = """
         import sys, threading, stoker
-        loader = stoker.Loader([sys.argv[1]] * 10, 20000, split="validation",
+        loader = stoker.Loader(sys.argv[1], 20000, split="validation",
                                validation_fraction=0.01)
         waiter = threading.Thread(target=lambda: list(loader))
         waiter.start()
@@ -90,7 +96,7 @@ def test_other_python_threads_run_while_a_batch_is_awaited(big):
             progress.add(loader.report().to_dict()["bytes_read"])
         print(len(progress))
     """
-    assert int(run_python(script, big).stdout) > 3
+    assert int(run_python(script, copies(big, 10, data)).stdout) > 3
 
 
 MEASURE = """

@@ -50,7 +50,7 @@ def test_each_column_gives_pyarrows_values_or_is_named(path):
                 pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()
             )
             settings = {"source": name, "ragged": depth > 0}
-            if not (is_bytes or is_number):
+            if not (is_bytes or is_number or kind == pa.null()):
                 with refused(path.name, f'"{name}"', "no tensor"):
                     load(path, **settings)
                 continue

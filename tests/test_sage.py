@@ -153,7 +153,7 @@ def test_a_resumed_run_matches_an_unbroken_one_and_resumes_on_other_ranks(sage, 
     whole = sage(**settings, ranks=2)
     settings["checkpoint_dir"] = tmp_path / "model"
     parts = [sage("--resume", **settings, ranks=2, max_steps=steps) for steps in (10, 99)]
-    assert parts[0].losses + parts[1].losses == whole.losses
+    assert (parts[0].losses, parts[1].losses) == (whole.losses[:10], whole.losses)
     for key in ("loss", "test_accuracy", "best_epoch"):
         assert parts[1].model[key] == whole.model[key]
 

@@ -188,8 +188,8 @@ def test_a_first_label_or_edge_that_may_be_a_header(folder, monkeypatch):
         done = partition(dataset, "store", "--directed", *flags, status=status)
         return " ".join((done.stdout + done.stderr).split())
 
-    assert '"0,1" is taken as an edge' in said("0,1\n1,2\n2,0\n")
-    assert '"0,1" is taken as an edge' in said("0,1\n0,1\n1,0\n2,0\n")
+    assert "taken as one, since the list is sorted" in said("0,1\n1,2\n2,0\n")
+    assert "taken as one, since the list is sorted" in said("0,1\n0,1\n1,0\n2,0\n")
     assert "is taken" not in said("0,1\n1,0\n2,0\n")
     assert "is taken" not in said("0,1\n1,2\n2,0\n", dataset="e#1,2")
     assert '"A small graph" above it' in said("A small graph\nfrom to\n0 1\n1 2\n")

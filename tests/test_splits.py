@@ -124,6 +124,17 @@ def test_split_by_keeps_a_users_rows_together_in_any_format_and_type(write, data
     assert users_on(tmp_path / "a.csv", "validation")[1] == held_out
 
 
+@pytest.mark.parametrize(
+    "spell", ["{}.0".format, "{}.5".format, "{}e3".format, lambda n: 2**60 + n]
+)
+@pytest.mark.parametrize("added", ["guest", "5.0"])
+def test_split_by_keeps_sides_when_a_new_file_changes_the_columns_type(data, spell, added):
+    (data / "a.csv").write_text("x,user\n" + "".join(f"{n},{spell(n)}\n" for n in range(200)))
+    before = users_on(data, "validation")[1]
+    (data / "b.csv").write_text(f"x,user\n499,{added}\n")
+    assert users_on(data, "validation")[1] - {499} == before
+
+
 def test_split_by_shares_rows_among_ranks_and_resumes(write):
     path = write({"x": np.arange(3000), "user": [f"user-{row % 500}" for row in range(3000)]})
     settings = {"split": "train", "validation_fraction": 0.2, "split_by": "user", "shuffle": True}

@@ -40,6 +40,8 @@ def read(data, text, **options):
         ([10**19 + 1, 3], {}, [10**19 + 1, 3]),
         ([10**19 + 1, "3.0"], {"dtype": "uint64"}, [10**19 + 1, 3]),
         ([2**53 + 1, "NaN"], {"fill": -1}, [2**53 + 1, -1]),
+        ([2**53 + 1, "7.0"], {}, [2**53 + 1, 7]),
+        ([2**60, "0.5"], {}, [2**60, 0.5]),
         ([f"{2**53 + 1}.0", "2.6E+02", "-1e3"], {"dtype": "int64"}, [2**53 + 1, 260, -1000]),
         ([10**25 + 1, 1], {}, [str(10**25 + 1), "1"]),
         (["NA", "1.5", "null", "nan", "?"], {"fill": -1}, [-1, 1.5, -1, -1, -1]),
@@ -65,6 +67,7 @@ def test_text_goes_straight_to_its_type(data, fields, settings, expected):
         ("1.5", "int64", 'line 3: field 1 is "1.5", not int64'),
         ("1.23457E+11", "int64", "not int64"),
         ("256", "uint8", "not uint8"),
+        (f"0.5\n{2**53 + 1}", None, "integers that float64 would round"),
         ("1e39", "float32", "not float32"),
         ("NA", "float32", "has no value in row 1"),
         ("NaN", "int64", "has no value in row 1"),
@@ -101,6 +104,15 @@ def test_the_rows_tell_the_header_and_the_separator(data, text, expected):
     [
         ("0,1,2\n7,7,7\n", {"header": True}, {"x": [[7, 7, 7]]}),
         ("0,1,2\n7,7,7\n", {"header": False}, {"x": [[0, 1, 2], [7, 7, 7]]}),
+        ("0\n1\n0\n", {"header": True}, {"x": [[1], [0]]}),
+        ("0,1\n7,7\n", {"header": False}, {"x": [[0, 1], [7, 7]]}),
+        ('a\tb\nc\t"f:\n\tg"\n', {"multiline": True}, {"a": ["c"], "b": ["f:\n\tg"]}),
+        ('a\tb\nc\t"f\nd\tg"\n', {"multiline": False}, {"a": ["c", "d"], "b": ['"f', 'g"']}),
+        (
+            'a,b\n"So,1\n5",3\n"x,4',
+            {"multiline": False},
+            {"a": ['"So', '5"', '"x'], "b": [1, 3, 4]},
+        ),
         ("n,5\n1,2\n", {"header": True}, {"n": [1], "5": [2]}),
         ("a,p\nb,p\n", {"header": ["t", "y"]}, {"t": ["a", "b"], "y": ["p", "p"]}),
         ("price\n0,5\n1,25\n", {"separator": ";"}, {"price": [0.5, 1.25]}),
@@ -147,6 +159,22 @@ def test_a_vector_takes_a_fill(data):
     assert load(data, fill=-1) == [[1, -1, 2], [3, 4.5, -1]]
     with refused('field 2 is "?"', "fill"):
         load(data)
+    (data / "a.csv").write_text("1,\n3,4\n")
+    assert load(data, fill=-1) == [[1, -1], [3, 4]]
+
+
+def test_a_shard_without_the_header_is_never_filled_in(data):
+    (data / "b.csv").write_text("10,20\n")
+    with refused("b.csv: it has none of the columns of", "header="):
+        read(data, "a,b\n1,2\n", columns={"a": Column(fill=0)})
+    assert table_of(data, header=["a", "b"]) == {"a": [1, 10], "b": [2, 20]}
+
+
+def test_pandas_index_may_be_in_only_some_shards(data):
+    frame = pd.DataFrame({"a": [1, 2, 3, 4]})
+    frame.to_parquet(data / "0.parquet")
+    frame.iloc[[0, 3, 1]].to_parquet(data / "1.parquet")
+    assert table_of(data) == {"a": [1, 2, 3, 4, 1, 4, 2]}
 
 
 @pytest.mark.parametrize("is_quoted", [False, True])

@@ -108,14 +108,15 @@ void bind_options(nb::module_& module) {
       .def(
           "__init__",
           [](TextOptions* self, std::optional<bool> has_header, const std::vector<nb::bytes>& names,
-             const std::optional<std::string>& separator) {
-            TextOptions options = parse_text_options(std::nullopt, separator);
+             const std::optional<std::string>& separator, std::optional<bool> multiline) {
+            TextOptions options =
+                TextArguments{.separator = separator, .multiline = multiline}.parse();
             options.has_header = has_header;
             for (const nb::bytes& name : names)
               options.names.emplace_back(name.c_str(), name.size());
             std::construct_at(self, std::move(options));
           },
-          "has_header"_a.none(), "names"_a, "separator"_a.none());
+          "has_header"_a.none(), "names"_a, "separator"_a.none(), "multiline"_a.none());
 
   const nb::class_<Split> split(module, "Split");
   module.def("parse_split", parse_split, "side"_a.none(), "validation_fraction"_a.none(), "seed"_a,

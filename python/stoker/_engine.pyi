@@ -25,12 +25,21 @@ class ColumnRequest:
 
 class TextOptions:
     def __init__(
-        self, has_header: bool | None, names: Sequence[bytes], separator: str | None
+        self,
+        has_header: bool | None,
+        names: Sequence[bytes],
+        separator: str | None,
+        multiline: bool | None,
     ) -> None: ...
 
 class ClickOptions:
     def __init__(
-        self, max_vocab_size: int | None, logarithm: bool, dense: str | None, keys: str | None
+        self,
+        max_vocab_size: int | None,
+        logarithm: bool,
+        dense: str | None,
+        keys: str | None,
+        same_vocabulary: bool,
     ) -> None: ...
 
 class Split: ...

@@ -31,15 +31,17 @@ def _split(side: object, fraction: object, seed: object, by: object) -> _engine.
     )
 
 
-def _text_options(header: object, separator: object) -> _engine.TextOptions:
+def _text_options(header: object, separator: object, multiline: object) -> _engine.TextOptions:
     # pandas's header=0 means True, so no number passes for a flag.
     if not isinstance(header, bool | Iterable | None):
         raise ConfigError(f"header is {header!r}, but must be True, False or a list of names.")
     if not isinstance(separator, str | None):
         raise ConfigError(f"separator is {separator!r}, but must be one character.")
+    if not isinstance(multiline, bool | None):
+        raise ConfigError(f"multiline is {multiline!r}, but must be True or False.")
     if isinstance(header, Iterable):
-        return _engine.TextOptions(False, _arguments.names(header, "header"), separator)
-    return _engine.TextOptions(header, [], separator)
+        return _engine.TextOptions(False, _arguments.names(header, "header"), separator, multiline)
+    return _engine.TextOptions(header, [], separator, multiline)
 
 
 def _to_strings(name: str, column: list[Any], is_text: bool) -> list[Any]:
@@ -90,6 +92,7 @@ class Loader(BaseLoader[Batch]):
         header: Whether a text table's first line names its columns; or the names, if it does not.
             Default: as its first lines show.
         separator: Between the fields of a text table; " " is any run of blanks. Default: likewise.
+        multiline: Whether a quoted field may span lines. Default: unless they look like rows.
         criteo: Read click logs, and make them ready for training; see `Criteo`.
         dlio_layout: Whether arrays have their samples on the last axis, as DLIO writes them.
             Default: they are on the first.
@@ -125,6 +128,7 @@ class Loader(BaseLoader[Batch]):
         format: str | None = None,
         header: bool | Iterable[str] | None = None,
         separator: str | None = None,
+        multiline: bool | None = None,
         criteo: Criteo | None = None,
         dlio_layout: bool | None = None,
         check_crc: bool = True,
@@ -143,7 +147,7 @@ class Loader(BaseLoader[Batch]):
             classes=None if classes is None else _arguments.names(classes, "classes"),
             narrow_to_32_bits=not self._framework.has_64_bits,
             format=None if format is None else str(format),
-            text=_text_options(header, separator),
+            text=_text_options(header, separator, multiline),
             dlio_layout=None
             if dlio_layout is None
             else _arguments.flag(dlio_layout, "dlio_layout"),

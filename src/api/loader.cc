@@ -20,7 +20,8 @@ DatasetSpec dataset_of(const LoaderSettings& settings) {
                       .file_order = file_order_for({.shuffle = settings.shuffle})};
   dataset.buckets = parse_storage_options(settings.storage_options);
   if (settings.format) dataset.format = &format_named(*settings.format, "format");
-  dataset.settings.text = parse_text_options(settings.header, settings.separator);
+  dataset.settings.text =
+      TextArguments{settings.header, settings.separator, settings.multiline}.parse();
   dataset.selection = parse_columns(settings.columns);
   if (!settings.classes.empty()) dataset.selection.classes = settings.classes;
   return dataset;

@@ -43,6 +43,7 @@ struct LoaderSettings {
   // For text tables, as for stoker run: "true", "false" or "A,B"; and one character.
   std::optional<std::string> header{};
   std::optional<std::string> separator{};
+  std::optional<bool> multiline{};  // whether a quoted field may span lines
 };
 
 // Row-major. It keeps its memory alive, also beyond its batch and its loader.

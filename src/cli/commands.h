@@ -9,6 +9,7 @@
 #include "comm/communicator.h"
 #include "diagnosis/options.h"
 #include "dlio/request.h"
+#include "formats/csv/text_options.h"
 #include "sage/commands.h"
 
 // The commands, with their arguments as typed. Each returns its exit status, or throws.
@@ -55,8 +56,7 @@ struct DataArguments {
 
   std::vector<std::string> patterns;
   std::optional<std::string> format;
-  std::optional<std::string> header;
-  std::optional<std::string> separator;
+  TextArguments text;
   std::optional<bool> dlio_layout;
   bool skips_crc = false;
   bool direct = false;

@@ -8,7 +8,7 @@ DatasetSpec DataArguments::spec() const {
                       .settings = {.check_crc = !skips_crc, .is_dlio = dlio_layout},
                       .reading = direct ? Reading::kDirect : Reading::kCached};
   if (format) dataset.format = &format_named(*format, "--format");
-  dataset.settings.text = parse_text_options(header, separator);
+  dataset.settings.text = text.parse();
   dataset.settings.criteo = criteo::parse_encoding(dense, keys);
   dataset.buckets = parse_storage_options(storage);
   return dataset;

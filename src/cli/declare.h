@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "core/text.h"
+#include "formats/csv/text_options.h"
 
 // For declaring flags. CLI11 is slow to compile, so only main.cc includes the declare*.h files.
 namespace stoker::cli {
@@ -58,16 +59,15 @@ inline void declare_storage(CLI::App& command, std::vector<std::string>& options
       ->allow_extra_args(false);
 }
 
-// For parse_text_options().
-inline std::array<CLI::Option*, 2> declare_text(CLI::App& command,
-                                                std::optional<std::string>& header,
-                                                std::optional<std::string>& separator) {
+inline std::array<CLI::Option*, 3> declare_text(CLI::App& command, TextArguments& text) {
   return {
-      add(command, "--header", header, "true|false|A,B",
+      add(command, "--header", text.header, "true|false|A,B",
           "Whether text starts with a header, or else the columns' names (default: by its first "
           "lines)"),
-      add(command, "--separator", separator, "CHAR",
-          "Between the fields of text; also tab, or a space for any blanks (default: likewise)")};
+      add(command, "--separator", text.separator, "CHAR",
+          "Between the fields of text; also tab, or a space for any blanks (default: likewise)"),
+      add(command, "--multiline", text.multiline, "true|false",
+          "Whether a quoted field of text may span lines (default: unless they look like rows)")};
 }
 
 }  // namespace stoker::cli

@@ -58,8 +58,7 @@ inline CLI::App* declare_partition(CLI::App& app, PartitionArguments& arguments)
   option("--node_ids", files.node_ids, "TABLE", "The id of each row of the features and labels");
   option("--first_id", files.first_id, "N", "Or the id of their first row (default: 0)");
   option("--split", files.split, "NAME", "Which of an OGB folder's splits, if it has several");
-  for (CLI::Option* one : declare_text(*command, arguments.header, arguments.separator))
-    one->group(group);
+  for (CLI::Option* one : declare_text(*command, arguments.text)) one->group(group);
   option("--storage", arguments.storage, "KEY=VALUE", "An option for s3:// and gs://")
       ->allow_extra_args(false);
 

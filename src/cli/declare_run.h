@@ -10,7 +10,7 @@ namespace stoker::cli {
 inline void declare_reading(CLI::App& command, DataArguments& arguments) {
   add(command, "--format", arguments.format, "NAME",
       "Such as parquet, npz, tfrecord, hdf5, csv or criteo (default: by the files' names)");
-  declare_text(command, arguments.header, arguments.separator);
+  declare_text(command, arguments.text);
   command.add_flag_callback(
       "--dlio-layout", [&] { arguments.dlio_layout = true; },
       "Arrays have their samples last, as DLIO writes them");

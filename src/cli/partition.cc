@@ -25,7 +25,7 @@ PartitionRequest make_request(const PartitionArguments& arguments) {
     request.graph = graph;
   } else {
     GraphFiles files = arguments.files;
-    files.text = parse_text_options(arguments.header, arguments.separator);
+    files.text = arguments.text.parse();
     files.buckets = parse_storage_options(arguments.storage);
     request.graph = std::move(files);
   }

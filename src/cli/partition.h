@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/csv/text_options.h"
 #include "partition/partition.h"
 
 namespace stoker::cli {
@@ -17,8 +18,7 @@ struct PartitionArguments {
   std::string method = "metis";
   std::string feature_dtype = "float32";
   std::optional<std::string> memory;
-  std::optional<std::string> header;
-  std::optional<std::string> separator;
+  TextArguments text;
   std::vector<std::string> storage;
   bool json = false;
 };

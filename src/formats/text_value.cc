@@ -83,15 +83,17 @@ bool parse_value(std::string_view text, DType dtype, std::byte* out) {
 }
 
 unsigned kind_of(std::string_view text) {
-  constexpr std::int64_t kMostExact = std::int64_t{1} << 53U;
   if (text.empty()) return 0;
   if (const auto integer = parse_field<std::int64_t>(text)) {
     if (*integer >= 0 && *integer <= 255) return TextKind::kByte;
+    const bool is_exact = static_cast<__int128_t>(static_cast<double>(*integer)) == *integer;
     return (*integer < 0 ? TextKind::kNegative : TextKind::kInteger) |
-           (*integer < -kMostExact || *integer > kMostExact ? TextKind::kLong : 0);
+           (is_exact ? 0 : TextKind::kLong);
   }
   if (const auto number = parse_field<double>(text)) {
     if (std::isnan(*number)) return TextKind::kNan;
+    if (std::isinf(*number) || *number != std::trunc(*number))
+      return TextKind::kReal | TextKind::kFraction;
     if (text.size() < 19 || text.find_first_not_of("+-0123456789") != kNone) return TextKind::kReal;
     return parse_field<std::uint64_t>(text) ? TextKind::kUnsigned : TextKind::kHuge;
   }
@@ -102,8 +104,10 @@ unsigned kind_of(std::string_view text) {
 std::optional<DType> dtype_for(unsigned kinds) {
   const auto has = [&](unsigned some) { return (kinds & some) != 0; };
   if (has(TextKind::kWord | TextKind::kComma)) return std::nullopt;
-  if (has(TextKind::kReal)) return DType::kFloat64;
-  if (has(TextKind::kHuge) || (has(TextKind::kUnsigned) && has(TextKind::kNegative)))
+  if (has(TextKind::kReal) && !has(TextKind::kLong | TextKind::kUnsigned | TextKind::kHuge))
+    return DType::kFloat64;
+  if (has(TextKind::kHuge | TextKind::kFraction) ||
+      (has(TextKind::kUnsigned) && has(TextKind::kNegative)))
     return std::nullopt;
   if (has(TextKind::kUnsigned)) return DType::kUInt64;
   if ((kinds & ~(TextKind::kMissing | TextKind::kNan)) == TextKind::kBool) return DType::kBool;

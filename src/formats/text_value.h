@@ -44,13 +44,14 @@ struct TextKind {
   static constexpr unsigned kByte = 1U << 3U;
   static constexpr unsigned kInteger = 1U << 4U;
   static constexpr unsigned kNegative = 1U << 5U;
-  static constexpr unsigned kLong = 1U << 6U;      // an integer that float64 may round
+  static constexpr unsigned kLong = 1U << 6U;      // an integer that float64 rounds
   static constexpr unsigned kUnsigned = 1U << 7U;  // beyond int64
   static constexpr unsigned kHuge = 1U << 8U;      // beyond 64 bits
   static constexpr unsigned kReal = 1U << 9U;
-  static constexpr unsigned kComma = 1U << 10U;  // "8,20": a number only if a dtype says so
-  static constexpr unsigned kWord = 1U << 11U;
-  static constexpr unsigned kStrayWord = 1U << 12U;  // of a column: most values look like numbers
+  static constexpr unsigned kFraction = 1U << 10U;  // a real that is no whole number
+  static constexpr unsigned kComma = 1U << 11U;     // "8,20": a number only if a dtype says so
+  static constexpr unsigned kWord = 1U << 12U;
+  static constexpr unsigned kStrayWord = 1U << 13U;  // of a column: most values look like numbers
 };
 
 // The empty set for empty text. Never kComma or kStrayWord.

@@ -112,7 +112,6 @@ class Loader {
   void set_epoch(std::int64_t epoch);
   [[nodiscard]] std::int64_t epoch();
   [[nodiscard]] Cursor& cursor();
-  [[nodiscard]] bool would_repeat() { return false; }
 
   // The batches that a pass would give if it started now.
   [[nodiscard]] std::int64_t steps_left();

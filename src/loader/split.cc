@@ -18,10 +18,11 @@ std::optional<Split> parse_split(const std::optional<std::string>& side,
   if (!side && !validation_fraction && !by) return std::nullopt;
   if ((side != "train" && side != "validation") || !validation_fraction) {
     throw ConfigError(fmt::format(
-        "split is {} and validation_fraction is {}. Give both: \"train\" or \"validation\", and a "
+        "split is {} and validation_fraction is {}. {} both: \"train\" or \"validation\", and a "
         "fraction such as 0.1.",
         side ? '"' + *side + '"' : "not set",
-        validation_fraction ? fmt::to_string(*validation_fraction) : "not set"));
+        validation_fraction ? fmt::to_string(*validation_fraction) : "not set",
+        by ? "split_by needs" : "Give"));
   }
   const double fraction = *validation_fraction;
   if (std::isnan(fraction) || fraction <= 0 || fraction >= 1) {

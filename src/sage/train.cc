@@ -56,6 +56,7 @@ class Training {
                                options.num_epochs * loader_->job().plan().steps())) {
     check_unanimous(job, fmt::format("{} {} {} {}", settings().dump(), options.num_epochs,
                                      options.max_steps.value_or(0), options.eval_every));
+    if (options.eval_every > 0) together(job, [&] { graph_->check_sets_are_apart(); });
   }
 
   void train_and_report() {

@@ -175,8 +175,7 @@ void Graph::check_sets_are_apart() const {
           });
           throw DataError(
               fmt::format("{}: node {} is in both the {} set and the {} set, which would flatter "
-                          "accuracy. Take "
-                          "it out of one, and run stoker partition again.",
+                          "accuracy. Take it out of one, and run stoker partition again.",
                           store_.folder(), part.user_ids[row], name_of(other), name_of(set)));
         }
         is_taken[row] = true;

@@ -313,7 +313,7 @@ TEST(GraphLoader, ResumesOnAnotherWorldSizeWithEachSeedOnce) {
           graph, {.seeds = Seeds::kAllNodes, .batch_size = 2, .world_size = ranks, .fan_outs = {0}},
           {.order = {.rank = rank}});
       if (!from.empty()) loader->restore(from);
-      Loader::Pass pass = loader->start(ranks == 4 ? std::nullopt : std::optional(2));
+      Loader::Pass pass = loader->start(ranks == 4 ? std::nullopt : std::optional(ranks - 1));
       while (const auto batch = pass.next())
         std::ranges::copy(plain(*batch).nodes, std::back_inserter(seeds));
       state = loader->save();

@@ -159,8 +159,9 @@ class Search {
   }
 
   [[nodiscard]] bool passes_over(std::string_view name) const {
-    return is_litter(name) || (order_ == FileOrder::kOfState2 && name.starts_with('_') &&
-                               name.find('=') == std::string_view::npos);
+    if (is_litter(name)) return true;
+    if (order_ != FileOrder::kOfState2) return name.ends_with(".bak") || name.ends_with(".orig");
+    return name.starts_with('_') && name.find('=') == std::string_view::npos;
   }
 
   // Sorted, and without litter unless `glob` itself looks like litter, as "*.tmp" does.

@@ -1,6 +1,7 @@
 #include "storage/replacing.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <utility>
 
@@ -26,7 +27,7 @@ bool is_same_file(const FileInfo& one, const FileInfo& other) {
 bool is_read_only(const Destination& destination) {
   return destination.status &&
          ((destination.status->st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0 ||
-          access(destination.path.c_str(), W_OK) != 0);
+          (access(destination.path.c_str(), W_OK) != 0 && errno != EROFS));
 }
 
 }  // namespace

@@ -119,6 +119,18 @@ void find_vocabulary(std::span<Preparation> preparations, std::span<const FileIn
   data.preparation = std::move(*first);
 }
 
+// One pattern that takes in both splits is a slip. Those who want both name each.
+void check_has_one_split(const Preparation& prepared, std::span<const FileInfo> files) {
+  const std::optional<std::string> split = prepared.split_of(files.front());
+  const auto other = std::ranges::find_if(
+      files, [&](const FileInfo& file) { return prepared.split_of(file) != split; });
+  if (other == files.end()) return;
+  throw ConfigError(fmt::format(
+      "the pattern takes in both training and test files: {} and {}. Give one split's folder, or "
+      "list both if you mean to read both.",
+      files.front().path, other->path));
+}
+
 void add_transforms(const ClickSpec& spec, ClickData& data) {
   Transforms& transforms = data.transforms;
   const int dense_place = data.has_labels ? 1 : 0;
@@ -160,6 +172,7 @@ ClickData open_clicks(const ClickSpec& spec, const Poll& poll) {
       return std::ranges::all_of(data.files, [&](const FileInfo& file) { return one.lists(file); });
     });
     if (prepared != preparations.end()) {
+      if (dataset.patterns.size() == 1) check_has_one_split(*prepared, data.files);
       Encoding& encoding = settings.criteo;
       encoding.is_hex = encoding.is_hex.value_or(false);
       encoding.integers = encoding.integers.value_or(

@@ -138,10 +138,15 @@ class Preparer {
   void check_outputs() {
     if (const std::optional<Preparation> earlier = Preparation::load(*file_system_, folder_)) {
       files_.supersede(Preparation::kVocabularyName);
+      // The record is written last, so a newer file has been edited. A bucket's versions are no
+      // times.
+      const FileInfo record = stat_file(*file_system_, join_path(folder_, Preparation::kName));
       for (const auto& [name, size] : earlier->files) {
         if (!stays_within_folder(name)) continue;
         const std::optional<FileInfo> file = file_system_->stat(join_path(folder_, name));
-        if (file && file->size == size) files_.supersede(name);
+        if (file && file->size == size &&
+            (is_in_bucket(folder_) || file->version <= record.version))
+          files_.supersede(name);
       }
     }
     std::vector<std::string> names{Preparation::kVocabularyName};

@@ -1,6 +1,6 @@
 #include "workload/split_by.h"
 
-#include <charconv>
+#include <array>
 #include <cstring>
 
 #include <fmt/ranges.h>
@@ -10,6 +10,8 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/random.h"
+#include "core/text.h"
+#include "formats/text_value.h"
 #include "loader/held_out.h"
 #include "storage/cache_folder.h"
 
@@ -21,23 +23,23 @@ using Words = std::vector<std::uint64_t>;
 constexpr int kCacheFormat = 1;
 constexpr std::int64_t kBatchRows = 4096;
 
-// A key is the same for 17, 17.0 and "17", since a column's type may change when a file is added.
-// Splits rely on keys never changing.
+// A key is the same for 17, 17.0, "17" and "17.0", since a column's type may change when a file is
+// added. Splits rely on keys never changing.
+constexpr std::array kKeyTypes{DType::kInt64, DType::kUInt64, DType::kFloat64};
 
 std::uint64_t key_of_text(std::string_view text) {
-  const auto parses = [&](auto& number) {
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    return error == std::errc() && end == text.end();
-  };
-  std::uint64_t key = 0;
-  std::int64_t negative = 0;
-  if (parses(key)) return key;
-  return parses(negative) ? negative : hash_bytes(text);
+  const std::string_view number = trim(text);
+  // As float64, integers beyond 64 bits would share keys.
+  if ((kind_of(number) & (TextKind::kWord | TextKind::kHuge)) != 0) return hash_bytes(text);
+  for (const DType exact : kKeyTypes) {
+    if (const auto key = parse_as<std::uint64_t>(number, exact)) return *key;
+  }
+  return hash_bytes(text);
 }
 
 std::uint64_t key_of_number(const std::byte* value, DType dtype) {
   std::uint64_t key = 0;
-  for (const DType exact : {DType::kInt64, DType::kUInt64, DType::kFloat64}) {
+  for (const DType exact : kKeyTypes) {
     if (cast_function(dtype, exact)(value, reinterpret_cast<std::byte*>(&key), 1) == 1) break;
   }
   return key;
@@ -112,13 +114,11 @@ std::optional<std::uint64_t> cache_key(const DatasetSpec& dataset, const FoundDa
                                        const Split& split) {
   const ColumnRequest& request = dataset.selection.columns->front();
   const ReadSettings& settings = dataset.settings;
-  const TextOptions& text = settings.text;
   const auto to_text = [](auto number) { return fmt::to_string(number); };
-  std::uint64_t key = hash_bytes(
-      fmt::format("split {} {} {} {} {} {} {} {} {} {} {} {}", kCacheFormat, data.format->name,
-                  text.has_header, text.names, text.separator, text.keeps_empty_rows,
-                  settings.is_dlio, split.validation_fraction, split.seed, request.source,
-                  request.fill ? std::visit(to_text, *request.fill) : "", request.fill_text));
+  std::uint64_t key = hash_bytes(fmt::format(
+      "split {} {} {} {} {} {} {} {} {}", kCacheFormat, data.format->name, settings.text.to_text(),
+      settings.is_dlio, split.validation_fraction, split.seed, request.source,
+      request.fill ? std::visit(to_text, *request.fill) : "", request.fill_text));
   for (const FileInfo& file : data.found.files) {
     if (!file.cache_tag) return std::nullopt;
     key = hash_bytes(fmt::format("{} {} {}", file.path, file.size, *file.cache_tag), key);

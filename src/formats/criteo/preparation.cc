@@ -87,13 +87,18 @@ std::vector<Preparation> Preparation::near(const FileSystem& file_system,
   return found;
 }
 
-bool Preparation::lists(const FileInfo& file) const {
-  const auto has_path = [&](const std::string& path) {
-    if (!path.starts_with(folder + '/')) return false;
+std::optional<std::string> Preparation::split_of(const FileInfo& file) const {
+  const auto by_path = [&](const std::string& path) -> std::optional<std::string> {
+    if (!path.starts_with(folder + '/')) return std::nullopt;
     const auto listed = files.find(path.substr(folder.size() + 1));
-    return listed != files.end() && listed->second == file.size;
+    if (listed == files.end() || listed->second != file.size) return std::nullopt;
+    return listed->first.substr(0, listed->first.find_first_of("/."));
   };
-  return has_path(file.path) || std::ranges::any_of(spellings_of(file.path), has_path);
+  if (auto split = by_path(file.path)) return split;
+  for (const std::string& path : spellings_of(file.path)) {
+    if (auto split = by_path(path)) return split;
+  }
+  return std::nullopt;
 }
 
 void Preparation::find_vocabulary_crc(const FileSystem& file_system) {

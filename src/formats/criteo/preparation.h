@@ -30,8 +30,9 @@ struct Preparation {
   static std::vector<Preparation> near(const FileSystem& file_system,
                                        std::span<const FileInfo> files);
 
-  // Whether it has a file of that path and size.
-  [[nodiscard]] bool lists(const FileInfo& file) const;
+  // "train" or "test", if it has a file of that path and size.
+  [[nodiscard]] std::optional<std::string> split_of(const FileInfo& file) const;
+  [[nodiscard]] bool lists(const FileInfo& file) const { return split_of(file).has_value(); }
 
   // Fills in what a record of the first release lacks, if the vocabulary's file is still there.
   void find_vocabulary_crc(const FileSystem& file_system);

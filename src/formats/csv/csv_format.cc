@@ -147,7 +147,9 @@ class CsvReader final : public RecordReader {
 
  private:
   [[nodiscard]] bool is_vectors() const { return names_.empty(); }
-  [[nodiscard]] std::int64_t trailing() const { return start_.ends_empty ? 1 : 0; }
+  [[nodiscard]] std::int64_t trailing() const {
+    return start_.ends_empty && !heading_.fills_last_field ? 1 : 0;
+  }
 
   std::string_view number_in(std::string_view field) {
     return heading_.number_in(without_blanks(field), scratch_);

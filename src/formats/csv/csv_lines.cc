@@ -47,11 +47,10 @@ std::size_t find_line_end(std::string_view text, std::string_view separators) {
   }
 }
 
-// Whether each of several lines would be a row if quotes were text. Prose has commas, so unless
-// the separator is a tab, the lines must also have a column of numbers.
-bool Lines::has_whole_rows(std::string_view text) const {
+// Whether each of several lines would be a row if quotes were text.
+bool Lines::has_whole_rows(std::string_view text, bool needs_number_column) const {
   const char separator = separators_.front();
-  if (fields_ < 2 || has_quoted_separators_) return false;
+  if (fields_ < 2 || is_multiline_.has_value()) return false;
   std::vector<bool> are_numbers(fields_, true);
   for (const auto piece : std::views::split(text, '\n')) {
     const std::string_view line(piece.begin(), piece.end());
@@ -61,7 +60,7 @@ bool Lines::has_whole_rows(std::string_view text) const {
     for (Fields fields(line, separator, true); const auto field = fields.next(); ++index)
       are_numbers[index] = are_numbers[index] && parse_field<double>(trim(*field));
   }
-  return separator == '\t' || std::ranges::count(are_numbers, true) > 0;
+  return !needs_number_column || std::ranges::count(are_numbers, true) > 0;
 }
 
 std::string Lines::place() const { return fmt::format("{}, line {}", file_.info.path, line_); }
@@ -72,11 +71,13 @@ std::optional<std::string_view> Lines::next() {
     const std::string_view text = text_of(stream_->peek(least));
     if (text.empty()) return std::nullopt;
     const bool is_all = std::ssize(text) < least;
-    std::size_t end = find_line_end(text, separators_);
+    std::size_t end =
+        is_multiline_ == false ? text.find_first_of("\r\n") : find_line_end(text, separators_);
     // Many writers of tabs quote nothing. A quote that stays open is not followed to the end.
     if (const std::size_t feed = text.find('\n');
         separators_ == "\t" && feed < end && (end != kNone || is_all || least > 64 * kKiB) &&
-        has_whole_rows(text.substr(0, end == kNone && !is_all ? text.rfind('\n') : end))) {
+        has_whole_rows(text.substr(0, end == kNone && !is_all ? text.rfind('\n') : end),
+                       end != kNone)) {
       end = std::min(feed, text.substr(0, feed).find('\r'));
     }
     if (!is_all && (end == kNone || (end + 1 == text.size() && text[end] == '\r'))) {
@@ -89,7 +90,8 @@ std::optional<std::string_view> Lines::next() {
       least = std::min(2 * std::ssize(text), most + 1);
       continue;
     }
-    if (end == kNone && find_line_end(std::string(text) + '\n', separators_) == kNone)
+    if (end == kNone && is_multiline_ != false &&
+        find_line_end(std::string(text) + '\n', separators_) == kNone)
       throw_damaged(place(), "a quote is never closed");
     const std::string_view line = text.substr(0, end);
     stream_->take(end == kNone ? std::ssize(text)
@@ -104,14 +106,16 @@ std::optional<std::string_view> Lines::next() {
 void Lines::note_quotes(std::string_view line) {
   const std::int64_t breaks = std::ranges::count(line, '\n');
   next_line_ += breaks;
-  if (has_quoted_separators_ || fields_ < 2 || separators_ == "\t") return;
-  if (breaks > 0 && has_whole_rows(line)) {
+  if (is_multiline_.has_value() || fields_ < 2) return;
+  // Prose has commas, so only a column of numbers makes its lines look like rows.
+  if (breaks > 0 && has_whole_rows(line, separators_ != "\t")) {
     throw DataError(fmt::format(
         "{}: a quote opens a field that ends in line {}, but each of those lines looks like a row. "
-        "If they are rows, remove the quote. If not, save the file with all fields quoted.",
+        "Give multiline=False (--multiline false) if they are rows, or multiline=True if not.",
         place(), line_ + breaks));
   }
-  has_quoted_separators_ = std::ranges::count(line, separators_.front()) >= fields_;
+  // A writer that quotes a separator quotes whatever needs it.
+  if (std::ranges::count(line, separators_.front()) >= fields_) is_multiline_ = true;
 }
 
 std::optional<std::string_view> Fields::next() {

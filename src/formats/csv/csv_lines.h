@@ -35,14 +35,14 @@ class Lines {
   [[nodiscard]] const RecordFile& file() const { return file_; }
 
  private:
-  [[nodiscard]] bool has_whole_rows(std::string_view text) const;
+  [[nodiscard]] bool has_whole_rows(std::string_view text, bool needs_number_column) const;
   void note_quotes(std::string_view line);
 
   const RecordFile& file_;
   TextStream stream_;
   std::string separators_{kSeparators};
   std::int64_t fields_ = 0;
-  bool has_quoted_separators_ = false;  // so its writer quotes what needs it
+  std::optional<bool> is_multiline_ = file_.settings.text.is_multiline;
   std::int64_t line_ = 0;
   std::int64_t next_line_ = 1;
 };

@@ -188,14 +188,18 @@ struct Votes {
   std::int64_t repeated = 0;      // of those, in their columns
 };
 
-// "0,1,2" is pandas's header above floats, but may be a row among integers.
-std::optional<bool> is_numbering(const Row& first, std::span<const Row> below) {
-  if (!below.empty() && counts_from(std::ssize(first), std::span(below.front()).first(1)) &&
-      counts_from(std::ssize(first), below.front()))
-    return false;
+// "0,1,2" is pandas's header above floats, but may be a row among integers. A reader with a rule
+// knows how many rows to expect, so it can take the common rows "0" and "0,1" on trust.
+std::optional<bool> is_numbering(const Row& first, std::span<const Row> below, bool has_rule) {
+  std::int64_t next = 0;
+  const auto counts_on = [&](const Row& row) {
+    return counts_from(next += std::ssize(first), row);
+  };
+  if (!below.empty() && std::ranges::all_of(below, counts_on)) return false;
   const std::int64_t odd = Votes(first, below).odd_integers;
   if (first.size() > 2) return odd > 0 ? std::optional(true) : std::nullopt;
-  return odd < std::ssize(first) ? std::optional(false) : std::nullopt;
+  const bool is_row = odd < std::ssize(first) && (has_rule || below.empty());
+  return is_row ? std::optional(false) : std::nullopt;
 }
 
 // Nothing if it could be either. Words above other words are a header if `trusts_words`.
@@ -203,7 +207,8 @@ std::optional<bool> is_header(Row first, std::span<const Row> below, char separa
                               bool trusts_words) {
   if (is_row != nullptr && !is_row(first)) return true;
   if (first.size() > 1 && first.back().empty()) first.pop_back();
-  if (separator != kBlanks && counts_from(0, first)) return is_numbering(first, below);
+  if (separator != kBlanks && counts_from(0, first))
+    return is_numbering(first, below, is_row != nullptr);
   if (first.size() > 1 && counts_from(0, std::span(first).subspan(1)) &&
       (first[0].empty() || (is_row != nullptr && first.size() > 2 && !is_value(first[0]))))
     return true;
@@ -393,6 +398,9 @@ class HeadingFinder {
       heading_.is_commented = true;
       comment_ = nullptr;
     }
+    heading_.fills_last_field = std::ranges::any_of(rows, [&](const Row& row) {
+      return std::ssize(row) == heading_.fields && !row.back().empty();
+    });
     const std::size_t row = is_first == true ? 1 : 0;
     if (row == rows.size() || rows[row].empty()) return;
     heading_.has_text = !std::ranges::all_of(

@@ -29,9 +29,10 @@ struct Heading {
   char separator = ',';
   std::int64_t fields = 0;  // 0 if there is no table
   bool has_header = false;
-  bool may_be_header = false;  // it is taken as a row, which a reader with a rule may settle
-  bool is_commented = false;   // the header follows a #, as numpy's savetxt writes it
-  bool has_text = false;       // in the first row, beside an unnamed index
+  bool may_be_header = false;     // it is taken as a row, which a reader with a rule may settle
+  bool is_commented = false;      // the header follows a #, as numpy's savetxt writes it
+  bool has_text = false;          // in the first row, beside an unnamed index
+  bool fills_last_field = false;  // any of the first lines does
   bool has_decimal_commas = false;
 };
 

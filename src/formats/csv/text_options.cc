@@ -1,6 +1,7 @@
 #include "formats/csv/text_options.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <fmt/std.h>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -8,9 +9,13 @@
 
 namespace stoker {
 
-TextOptions parse_text_options(const std::optional<std::string>& header,
-                               const std::optional<std::string>& separator) {
-  TextOptions options;
+std::string TextOptions::to_text() const {
+  return fmt::format("{} {} {} {} {}", has_header, names, separator, is_multiline,
+                     keeps_empty_rows);
+}
+
+TextOptions TextArguments::parse() const {
+  TextOptions options{.is_multiline = multiline};
   if (header) {
     const std::string word = lower_case(*header);
     options.has_header = word == "true";

@@ -163,6 +163,14 @@ ClassFolders number_classes(const FileSystem& file_system, Roots roots,
       roots[std::string(path)].insert("*");
     return number_classes(file_system, std::move(roots), paths, rules);
   }
+  if (const auto& [name, folder] = *candidates.folders.begin();
+      candidates.folders.size() == 1 && folder.has_images_in_subfolders && !rules.names &&
+      !rules.is_of_state_2) {
+    return without_labels(
+        fmt::format("{} would be the only class, and has folders of its own. Give the folder that "
+                    "holds the classes, or name this one in classes.",
+                    candidates.path_of(name)));
+  }
   if (!candidates.broken_link.empty()) {
     return without_labels(
         fmt::format("{} is a broken link or a pipe, where a class may belong. Mend or remove it, "
@@ -178,9 +186,9 @@ ClassFolders number_classes(const FileSystem& file_system, Roots roots,
   for (const std::string_view name : candidates.name_of_file) {
     const auto label = labels.find(name);
     if (label == labels.end()) {
-      return without_labels(fmt::format("{} has images, but classes lacks \"{}\". {}",
-                                        candidates.path_of(name), name,
-                                        suggest(name, found.names)));
+      return without_labels(fmt::format(
+          "{} has images, but classes lacks \"{}\". Add it, or give a pattern that leaves it out.",
+          candidates.path_of(name), name));
     }
     found.labels.push_back(label->second);
   }

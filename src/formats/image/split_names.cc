@@ -50,12 +50,15 @@ Name parse_name(std::string_view name) {
   Name parsed;
   for (const auto piece : std::views::split(words, ' ')) {
     const std::string_view word(piece.begin(), piece.end());
-    const auto* const keyword = std::ranges::find(kKeywords, word, &Keyword::word);
-    if (keyword != kKeywords.end() && parsed.keyword == nullptr) {
-      parsed.keyword = keyword;
-    } else {
-      parsed.other_words += word;
+    // Words may run together, as in "trainset" and "TrainingData".
+    std::size_t length = 0;
+    const bool is_first = parsed.keyword == nullptr;
+    for (const Keyword& keyword : kKeywords) {
+      if (!is_first || !word.starts_with(keyword.word) || keyword.word.size() < length) continue;
+      parsed.keyword = &keyword;
+      length = keyword.word.size();
     }
+    parsed.other_words += word.substr(length);
   }
   return parsed;
 }

@@ -16,6 +16,7 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "formats/parquet/chunk_reader.h"
+#include "formats/parquet/class_labels.h"
 #include "formats/records/column_sink.h"
 #include "storage/path.h"
 
@@ -49,7 +50,9 @@ class ParquetSource final : public Source {
  public:
   ParquetSource(std::shared_ptr<const Manifest> manifest,
                 const std::vector<ColumnRequest>& requests, bool narrow_to_32_bits)
-      : manifest_(std::move(manifest)), entries_(manifest_->entries) {
+      : manifest_(std::move(manifest)),
+        entries_(manifest_->entries),
+        classes_(class_labels_of(*manifest_, requests)) {
     for (const ColumnRequest& request : requests) {
       const ManifestEntry& first = *firsts_.emplace_back(first_with(request));
       check_is_tensor(request, *first.footer.columns, first.file.path);
@@ -84,6 +87,7 @@ class ParquetSource final : public Source {
     return extents_[extent].rows;
   }
   [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
+  [[nodiscard]] std::span<const std::string> classes() const override { return classes_; }
   [[nodiscard]] Origin origin(std::int64_t extent) const override {
     const Extent& found = extents_[extent];
     const std::uint64_t digest = found.entry->footer.digest;
@@ -332,6 +336,7 @@ class ParquetSource final : public Source {
 
   std::shared_ptr<const Manifest> manifest_;
   std::span<const ManifestEntry> entries_;
+  std::vector<std::string> classes_;
   std::vector<const ManifestEntry*> firsts_;  // by column: the file whose type counts
   std::map<const StoredColumns*, ColumnMatch> matches_;
   std::deque<ColumnMatch> own_matches_;  // of files with an empty column of another type
@@ -344,7 +349,8 @@ class ParquetSource final : public Source {
       std::make_shared<BufferPool>(16 * kMiB);  // while opening
 };
 
-// Those of any file, in the order first seen.
+// Those of any file, in the order first seen. pandas stores its index only where that is no range,
+// so it counts only if all files have it.
 std::vector<ColumnRequest> all_columns(std::span<const ManifestEntry> entries) {
   std::vector<ColumnRequest> requests;
   std::set<const StoredColumns*> schemas;
@@ -356,6 +362,12 @@ std::vector<ColumnRequest> all_columns(std::span<const ManifestEntry> entries) {
         requests.push_back({.name = column.name, .source = column.name});
     }
   }
+  std::erase_if(requests, [&](const ColumnRequest& request) {
+    return request.name.starts_with("__index_level_") &&
+           std::ranges::any_of(schemas, [&](const StoredColumns* columns) {
+             return find_column(*columns, request.name) == nullptr;
+           });
+  });
   return requests;
 }
 

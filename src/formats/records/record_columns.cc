@@ -21,22 +21,36 @@ struct Found {
 // A column that only some files have is the data's fault; one that none has is the request's.
 std::vector<Found> find_in_all(const ColumnRequest& request, Entries entries) {
   std::vector<Found> found;
-  const RecordManifest::Entry* without = nullptr;
+  std::vector<const RecordManifest::Entry*> without;
+  const RecordManifest::Entry* with = nullptr;
   for (const RecordManifest::Entry* entry : entries) {
     if (const StoredArray* array = find_array(entry->layout, request.source)) {
       found.push_back({.array = *array, .path = entry->file.path});
-    } else if (without == nullptr) {
-      without = entry;
+      with = entry;
+    } else {
+      without.push_back(entry);
     }
   }
-  if (without == nullptr) return found;
-  if (found.empty()) {
+  if (without.empty()) return found;
+  const std::string& lacking = without.front()->file.path;
+  if (with == nullptr) {
     std::vector<std::string> names;
-    for (const StoredArray& array : without->layout.arrays) names.push_back(array.name);
-    throw ConfigError(fmt::format("{}: there is no column \"{}\". {}", without->file.path,
-                                  request.source, suggest(request.source, names)));
+    for (const StoredArray& array : without.front()->layout.arrays) names.push_back(array.name);
+    throw ConfigError(fmt::format("{}: there is no column \"{}\". {}", lacking, request.source,
+                                  suggest(request.source, names)));
   }
-  check_may_be_missing(request, without->file.path, found.front().path);
+  const auto is_shared = [&](const StoredArray& array) {
+    return !array.is_inferred || find_array(with->layout, array.name) != nullptr;
+  };
+  for (const RecordManifest::Entry* entry : without) {
+    if (entry->layout.arrays.empty() || std::ranges::any_of(entry->layout.arrays, is_shared))
+      continue;
+    throw DataError(fmt::format(
+        "{}: it has none of the columns of {}. If only some files have a header, give its names as "
+        "header=[...] (--header A,B). Otherwise leave one out.",
+        entry->file.path, with->file.path));
+  }
+  check_may_be_missing(request, lacking, found.front().path);
   return found;
 }
 

@@ -28,21 +28,17 @@ using Entry = RecordManifest::Entry;
 using Json = nlohmann::json;
 
 // Raise it whenever a survey would find something else. Entries of other formats are not found.
-constexpr int kCacheFormat = 9;
+constexpr int kCacheFormat = 10;
 constexpr int kSurveyThreads = 8;
 constexpr int kRemoteSurveyThreads = 32;
 
 std::uint64_t cache_key(const FoundData& data, const ReadSettings& settings) {
   const int layout = settings.is_dlio ? static_cast<int>(*settings.is_dlio) : -1;
-  const TextOptions& text = settings.text;
-  const std::uint64_t of_text = hash_bytes(
-      fmt::format("{} {} {} {}", text.has_header ? static_cast<int>(*text.has_header) : -1,
-                  text.names, text.separator.value_or('\n'), text.keeps_empty_rows));
   return CacheFolder::key_of(
       data.found.patterns,
       hash_bytes(fmt::format("records {} {} {} {} {}", kCacheFormat, data.format->name, layout,
                              settings.check_crc, settings.transfer),
-                 of_text));
+                 hash_bytes(settings.text.to_text())));
 }
 
 // Nothing for a file that is too new to be cached.

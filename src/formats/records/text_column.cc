@@ -34,7 +34,7 @@ StoredArray as_requested(StoredArray array, std::string_view path, const ColumnR
   if (!array.is_bytes && !array.shape.empty()) {  // vectors, which are never text
     if (!dtype) {
       throw DataError(fmt::format(
-          "{}: no type of 64 bits holds all the integers of column \"{}\". Give it the dtype "
+          "{}: no type of 64 bits holds all the values of column \"{}\". Give it the dtype "
           "float64 to round them, or name the columns with header=[...].",
           path, array.name));
     }
@@ -43,6 +43,12 @@ StoredArray as_requested(StoredArray array, std::string_view path, const ColumnR
   }
   const bool has_only_words = kinds == TextKind::kMissing && !request.dtype && !request.fill;
   if (wants_text(request) || has_only_words) return read_as(std::move(array), std::nullopt);
+  if (!dtype && (kinds & TextKind::kFraction) != 0 && kinds < TextKind::kComma) {
+    throw DataError(fmt::format(
+        "{}: column \"{}\" has fractions, and integers that float64 would round. Give it the dtype "
+        "float64 to round them, or str.",
+        path, array.name));
+  }
   if (dtype && (array.text_kinds & TextKind::kWord) != 0) {
     throw DataError(fmt::format(
         "{}: column \"{}\" cannot be {}, because {}. Correct it, or give it the dtype str.", path,
