@@ -130,7 +130,7 @@ def test_a_run_resumed_on_other_rank_counts_matches_an_unbroken_one(
     assert saved["bytes"] == sum(file.stat().st_size for file in on_disk)
 
     again = dlrm(*flags, "--resume", **settings)
-    assert again.losses == []
+    assert again.losses == parts[-1].losses
     assert again.model["auc"] == parts[-1].model["auc"]
 
 

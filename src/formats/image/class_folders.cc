@@ -186,9 +186,10 @@ ClassFolders number_classes(const FileSystem& file_system, Roots roots,
   for (const std::string_view name : candidates.name_of_file) {
     const auto label = labels.find(name);
     if (label == labels.end()) {
-      return without_labels(fmt::format(
-          "{} has images, but classes lacks \"{}\". Add it, or give a pattern that leaves it out.",
-          candidates.path_of(name), name));
+      return without_labels(
+          fmt::format("{} has images, but classes lacks \"{}\". Add it to {}, or give a pattern "
+                      "that leaves it out.",
+                      candidates.path_of(name), name, quoted_list(found.names)));
     }
     found.labels.push_back(label->second);
   }
