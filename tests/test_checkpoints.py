@@ -110,9 +110,7 @@ def test_a_fault_ends_all_ranks_and_spares_other_checkpoints(
     )
     assert message in bench.log
     assert "whole" in verify(bench.folder / "checkpoints/global_epoch1_step1")
-    assert ("unfinished" in verify(bench.folder / "checkpoints")) == (
-        fault == "kill" and not is_rerun
-    )
+    assert verify(bench.folder / "checkpoints").count(": whole") == 1 + is_rerun
     assert fault == "kill" or bench.files("checkpoints/*/.*") == []
     bench.llama(settings, ranks=3)
     assert verify(bench.folder / "checkpoints").count(": whole") == 2

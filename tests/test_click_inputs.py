@@ -174,6 +174,19 @@ def test_a_prepared_file_that_was_edited_is_not_replaced(data):
     assert shard.read_bytes() == edited
 
 
+def test_bin2csv_passes_the_vocabulary_on(data):
+    *trains, test = (write_clicks(data / f"day_{n}", random_clicks(90, n)) for n in range(3))
+    for name, train in zip("ab", trains, strict=True):
+        prepare(data / name, train, test, "--output_format=binary")
+        for split in ("train", "test"):
+            flags = (f"--save_prefix={split}_", "--num_output_files=2", f"--output_path={name}-csv")
+            run("stoker", "bin2csv", f"--input_file={name}/{split}.bin", *flags, cwd=data)
+    assert len(load([data / "a-csv/train_*", data / "a-csv/test_*"])["keys"]) == 180
+    dlrm(data, data / "a/train.bin", test_file_pattern=data / "a-csv/test_*")
+    message = dlrm(data, data / "a-csv/train_*", test_file_pattern=data / "b-csv/test_*", status=2)
+    assert "different vocabularies" in message
+
+
 def test_prepared_files_are_known_wherever_they_are_copied(twice):
     assert np.array_equal(*(score(twice / "model", twice / name) for name in ("a/test", "a-files")))
     assert len(load([twice / "a/train", twice / "a-files"])["keys"]) == 1200

@@ -154,6 +154,25 @@ def test_it_learns_a_signal_in_the_keys_and_stops_only_at_a_target(dlrm):
     assert stopped.model["test_rows"] == 301
 
 
+def test_a_run_that_reached_its_target_trains_no_further(dlrm, tmp_path):
+    settings = {"target_auc": 0.1, "validation_interval": 3, "checkpoint_dir": tmp_path / "model"}
+    first, again = (dlrm("--resume", **settings) for _ in range(2))
+    assert len(first.losses) == 3
+    assert (again.losses, again.model["auc"]) == (first.losses, first.model["auc"])
+
+
+def test_keeping_checkpoints_deletes_none_of_another_folder_or_model(dlrm, tmp_path):
+    archive, seeded, other = (tmp_path / name for name in ("archive", "seeded", "other"))
+    dlrm(checkpoint_dir=archive, train_steps=2)
+    seeded.mkdir()
+    (seeded / "step-00000002").symlink_to(archive / "step-00000002")
+    dlrm("--resume", checkpoint_dir=seeded, train_steps=3, keep_checkpoints=1)
+    assert ": whole" in run("stoker", "verify", archive).stdout
+    dlrm(checkpoint_dir=other, train_steps=1, seed=99)
+    settings = {"resume_from": archive, "checkpoint_dir": other, "keep_checkpoints": 1}
+    assert "of another model" in dlrm(**settings, status=2)
+
+
 def test_a_saved_model_scores_and_exports(trained, files, tmp_path):
     outcome, _, checkpoint = trained
     unlabelled = tmp_path / "unlabelled.tsv"

@@ -173,6 +173,7 @@ def test_a_workload_generates_only_over_its_own_data(tmp_path):
     run(*words, "--force")
     run(*words, "dataset.record_length_bytes=100")
     real.write_text("real again")
+    os.utime(real, (0, 0))  # as cp -p may leave it
     run(*words, status=2)
     assert real.read_text() == "real again"
 

@@ -190,6 +190,18 @@ def test_a_state_saved_between_epochs_does_not_undo_set_epoch(
     assert batches_of(resumed) == expected(next_epoch or 2)
 
 
+@with_any_workers
+def test_a_stateful_loader_follows_set_epoch_after_a_capped_epoch(dataset, expected, workers):
+    stopped, later, earlier = (StatefulDataLoader(dataset(), None, **workers) for _ in range(3))
+    stopped.dataset.set_epoch(1)
+    batches_of(stopped, 3)
+    for resumed, epoch in ((later, 2), (earlier, 0)):
+        resumed.load_state_dict(stopped.state_dict())
+        resumed.dataset.set_epoch(epoch)
+    assert batches_of(later) == expected(2)
+    assert "would throw away the loaded position" in refusal_of(earlier)
+
+
 def test_a_state_of_other_settings_is_refused_from_a_worker(dataset):
     stopped = StatefulDataLoader(dataset(), None, num_workers=1)
     resumed = StatefulDataLoader(dataset(seed=6), None, num_workers=1)

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -110,6 +111,7 @@ void bind_passes(nb::module_& module, nb::class_<Loader>& loader_class) {
             loader.cursor().share(std::as_writable_bytes(std::span(memory.data(), memory.size())));
           },
           "memory"_a.noconvert(), nb::keep_alive<1, 2>())
+      .def("awaited_epoch", [](Loader& loader) { return loader.cursor().awaited_epoch(); })
       .def("was_read_in_worker",
            [](Loader& loader) { return loader.cursor().was_read_in_worker(); })
       .def("report_taken",

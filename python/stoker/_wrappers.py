@@ -59,8 +59,7 @@ def refuse_second_sharding(world_size: int) -> None:
         )
 
 
-def is_saved_by_loader() -> bool:
-    """Whether a StatefulDataLoader asks for the state. Accelerate lets it before reading ahead."""
+def is_called_by_torchdata() -> bool:
     return any(_module(frame).startswith("torchdata.") for frame in _callers(sys._getframe()))
 
 

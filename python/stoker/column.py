@@ -56,9 +56,8 @@ def _request(name: object, column: object) -> _engine.ColumnRequest:
     if column.shape is not None:
         sizes = column.shape if isinstance(column.shape, Iterable) else [column.shape]
         shape = [_arguments.integer(size, f"a size in {setting('shape')}", -1) for size in sizes]
-    fill, fill_text = column.fill, b""
-    if isinstance(fill, str | bytes):
-        fill, fill_text = 0, fill.encode() if isinstance(fill, str) else fill
+    given = column.fill.encode() if isinstance(column.fill, str) else column.fill
+    fill, fill_text = (0, given) if isinstance(given, bytes) else (given, b"")
     return _engine.ColumnRequest(
         name=name,
         source=source,

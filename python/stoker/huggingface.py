@@ -57,6 +57,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         ConfigError: Before the first step, if the arguments or a checkpoint do not fit a dataset.
     """
 
+    train_dataset: Any
     _progress: Progress | None = None  # while training on a Dataset
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

@@ -178,7 +178,8 @@ class Dataset(IterableDataset[Any]):
                 "torchdata's StatefulDataLoader."
             )
         state = self._loader.state_dict()
-        if self._is_read_by_accelerate and state["step"] and not _wrappers.is_saved_by_loader():
+        # Accelerate lets a StatefulDataLoader take the state before it reads ahead.
+        if self._is_read_by_accelerate and state["step"] and not _wrappers.is_called_by_torchdata():
             raise ConfigError(
                 "Accelerate's prepare() reads this dataset ahead of its use, so the dataset cannot "
                 "tell which batches were taken. Iterate over the dataset itself, with "
@@ -188,9 +189,14 @@ class Dataset(IterableDataset[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """As `stoker.Loader` does it."""
-        if not _is_idle_worker():
-            self._loader.load_state_dict(state)
-            self._is_read_by_accelerate = False
+        if _is_idle_worker():
+            return
+        # A StatefulDataLoader passes its state on only when iterated, so after set_epoch().
+        epoch = self._loader._engine.awaited_epoch() if _wrappers.is_called_by_torchdata() else None
+        self._loader.load_state_dict(state)
+        if epoch is not None:
+            self._loader.set_epoch(epoch)
+        self._is_read_by_accelerate = False
 
     def report(self) -> Report:
         """As `stoker.Loader` gives it. The transform, and any wait for a copy, count as waiting."""

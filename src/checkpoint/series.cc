@@ -1,6 +1,7 @@
 #include "checkpoint/series.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include <fmt/format.h>
 
@@ -115,6 +116,8 @@ void keep_newest(const FileSystem& storage, const std::string& series, std::int6
   const std::vector<SavedStep> steps = saved_steps(storage, series);
   for (std::int64_t old = 0; old < std::ssize(steps) - count; ++old) {
     const std::string& folder = steps[old].folder;
+    std::error_code ignored;
+    if (std::filesystem::is_symlink(folder, ignored)) continue;  // it is kept somewhere else
     try {
       FileSet set(storage, checkpoint_set(folder));
       if (supersede_checkpoint(set, storage, folder)) set.remove();

@@ -1,5 +1,7 @@
 #include "dlio/generated_mark.h"
 
+#include <filesystem>
+
 #include <fmt/format.h>
 
 #include "dlio/data_layout.h"
@@ -14,14 +16,11 @@ GeneratedMark::GeneratedMark(const FileSystem& storage, const DataSpec& data,
     : storage_(storage),
       path_(data.folder / fmt::format("_stoker_{}_{}.generated", split.name,
                                       last_name(file_path(data, split, 0, split.files)))),
-      is_present_(storage.stat(path_).has_value()) {
-  std::error_code ignored;
-  if (is_present_ && !is_in_bucket(path_)) time_ = fs::last_write_time(path_, ignored);
-}
+      found_(storage.stat(path_)) {}
 
+// By its ctime, since a file that was copied or moved here may have kept an old mtime.
 bool GeneratedMark::covers(const FileInfo& file) const {
-  std::error_code ignored;
-  return is_present_ && (!time_ || fs::last_write_time(file.path, ignored) <= *time_);
+  return found_ && (is_in_bucket(path_) || file.stamp.changed <= found_->version);
 }
 
 std::unique_ptr<StagedFile> GeneratedMark::claim() const {

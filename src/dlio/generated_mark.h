@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,14 +9,14 @@
 namespace stoker::dlio {
 
 // A small file beside a split's folder. It says that Stoker has generated the files of one set of
-// names, which their contents cannot tell. On a local disk it speaks only for files that are no
-// newer than itself. The file system must outlive it. Calls throw StorageError.
+// names, which their contents cannot tell. On a local disk it speaks only for files that have
+// not changed since. The file system must outlive it. Calls throw StorageError.
 class GeneratedMark {
  public:
   GeneratedMark(const FileSystem& storage, const DataSpec& data, const SplitSpec& split);
 
   // Whether it was there when this object was made.
-  [[nodiscard]] bool is_present() const { return is_present_; }
+  [[nodiscard]] bool is_present() const { return found_.has_value(); }
   [[nodiscard]] bool covers(const FileInfo& file) const;
 
   // While the result lives, another job that generates these names is refused.
@@ -32,8 +31,7 @@ class GeneratedMark {
  private:
   const FileSystem& storage_;
   std::string path_;
-  bool is_present_;
-  std::optional<std::filesystem::file_time_type> time_;
+  std::optional<FileInfo> found_;
 };
 
 }  // namespace stoker::dlio

@@ -180,11 +180,12 @@ class Training final : public Step {
     const auto save = [&](std::int64_t /*epoch*/, std::int64_t /*step*/) {
       return save_to(nullptr);
     };
-    Account account = run_loop(*inputs_.train, *this, job_,
-                               {.epochs = history_.steps() < last_step_ ? options_.epochs : 0,
-                                .checkpointing = Checkpointing{.save = save},
-                                .after_step = [&](bool ends_epoch) { return decide(ends_epoch); }},
-                               &history_);
+    Account account = run_loop(
+        *inputs_.train, *this, job_,
+        {.epochs = history_.steps() < last_step_ && !had_reached_target() ? options_.epochs : 0,
+         .checkpointing = Checkpointing{.save = save},
+         .after_step = [&](bool ends_epoch) { return decide(ends_epoch); }},
+        &history_);
     inputs_.train->release();
     if (tester_ && !final_test_) final_test_ = test_all();
     account.loads = loads;
@@ -217,9 +218,16 @@ class Training final : public Step {
 
  private:
   CheckpointFigures save_to(const std::string* folder) {
-    return checkpoints_.save({{"settings", settings()}, {"data", Json::parse(inputs_.form)}},
-                             model_.network(), *inputs_.train, history_,
+    Json state{{"settings", settings()}, {"data", Json::parse(inputs_.form)}};
+    if (final_test_) state["reached_auc"] = final_test_->auc;
+    return checkpoints_.save(std::move(state), model_.network(), *inputs_.train, history_,
                              {table_file(model_.tables(), job_.rank())}, folder);
+  }
+
+  [[nodiscard]] bool had_reached_target() const {
+    const std::optional<SavedModel>& saved = checkpoints_.resumed();
+    return saved && options_.target_auc &&
+           saved->state().value("reached_auc", -1.0) >= *options_.target_auc;
   }
 
   [[nodiscard]] Json settings() const {

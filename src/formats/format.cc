@@ -71,7 +71,8 @@ struct Recognizer {
   }
 
   [[nodiscard]] bool has_packed_tfrecords(const FileInfo& info) const {
-    const RecordFile file{file_system, info, {.transfer = 64 * kKiB}, unreported_reads()};
+    const RecordFile file{file_system, info, ReadSettings{.transfer = 64 * kKiB},
+                          unreported_reads()};
     try {
       tfrecord::RecordStream records(file, {});
       return records.is_compressed() && records.skip().has_value();

@@ -180,7 +180,8 @@ void Cursor::load(std::string_view state, const Place& place, bool is_at_end) {
   ++loaded.loads;
   // torchdata's StatefulDataLoader passes a state on only when iterated, after set_epoch().
   Progress& now = record_->progress;
-  if (!(is_at_end && now.is_set && now.start.epoch > place.epoch)) now.move_to(place, true);
+  const bool gives_way = is_at_end && now.is_set && now.start.epoch > place.epoch;
+  if (!gives_way) now.move_to(place, true);
 }
 
 Cursor::Ticket Cursor::ticket() const {
@@ -204,6 +205,12 @@ std::int64_t Cursor::epoch() const {
   const std::scoped_lock lock(record_->mutex);
   const Progress& now = record_->progress;
   return now.is_open ? now.start.epoch : now.next_start().epoch;
+}
+
+std::optional<std::int64_t> Cursor::awaited_epoch() const {
+  const std::scoped_lock lock(record_->mutex);
+  const Progress& now = record_->progress;
+  return now.is_set ? std::optional(now.start.epoch) : std::nullopt;
 }
 
 bool Cursor::was_read_in_worker() const {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -70,6 +71,7 @@ class Cursor {
   [[nodiscard]] Place reached() const;  // after the batches handed over
   [[nodiscard]] Place next_start() const;
   [[nodiscard]] std::int64_t epoch() const;  // of the pass under way, or else of the next
+  [[nodiscard]] std::optional<std::int64_t> awaited_epoch() const;  // set, and not begun
   [[nodiscard]] bool was_read_in_worker() const;
   [[nodiscard]] std::uint64_t loads() const;  // how many so far
   [[nodiscard]] std::string loaded_state() const;

@@ -88,7 +88,7 @@ std::set<std::string> subfolders_of(const SetJournal& journal, const std::string
 bool stays_within_folder(std::string_view name) {
   const std::filesystem::path path(name);
   return !name.empty() && path.is_relative() && name.find('\0') == std::string_view::npos &&
-         std::find(path.begin(), path.end(), "..") == path.end();
+         std::ranges::find(path, "..") == path.end();
 }
 
 void SetJournal::publish(const FileSystem& storage, const std::string& folder,

@@ -46,6 +46,15 @@ void refuse_foreign_models(const FileSystem& storage, const std::string& series,
   }
 }
 
+bool is_same_model(const SavedModel& one, const SavedModel& other) {
+  const Json ours = one.state().at("settings");
+  const Json theirs = other.state().at("settings");
+  return std::ranges::all_of(ours.items(), [&](const auto& setting) {
+    return setting.key() == "out_of_range" ||  // which a resumed run may change
+           theirs.value(setting.key(), setting.value()) == setting.value();
+  });
+}
+
 }  // namespace
 
 SavedModel::SavedModel(const FileSystem& storage, const std::string& path, std::string_view model)
@@ -141,8 +150,13 @@ Checkpoints::Checkpoints(const FileSystem& storage, CheckpointOptions options, b
     if (!saved.empty() && saved.back().step > first) {
       throw ConfigError(fmt::format(
           "{} is from an earlier run, and this one would start at step {}. Add --resume to go on "
-          "from it, or choose another --checkpoint_dir.",
+          "from it, move it away, or choose another --checkpoint_dir.",
           saved.back().folder, first));
+    }
+    if (named && !saved.empty() && !is_same_model(*named, {storage, saved.back().folder, model_})) {
+      throw ConfigError(
+          fmt::format("{} is of another model than {}. Choose another --checkpoint_dir.",
+                      saved.back().folder, named->folder()));
     }
     return named ? named->folder() : std::string();
   });

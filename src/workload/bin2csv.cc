@@ -9,12 +9,16 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/criteo/binary_file.h"
+#include "formats/criteo/preparation.h"
 #include "formats/criteo/recognition.h"
 #include "formats/criteo/shards.h"
 #include "storage/path.h"
+#include "workload/click_digests.h"
 
 namespace stoker {
 namespace {
+
+using criteo::Preparation;
 
 constexpr std::int64_t kRecordsPerThread = 16384;
 
@@ -26,6 +30,25 @@ void refuse_foreign_sequel(const FileSystem& file_system, const FileSet& set,
       "{} would be taken for one of the new files, but bin2csv is not known to have written it. "
       "Delete or move it and those after it, or give another --output_path.",
       path));
+}
+
+// The record that tells whose ids the shards have, if `input` was prepared. Shards of another
+// prefix in `folder` share it.
+std::optional<Preparation> record_for(const FileSystem& file_system, const FileInfo& input,
+                                      const std::string& folder, FileSet& set) {
+  for (Preparation& record : Preparation::near(file_system, {&input, 1})) {
+    if (!record.lists(input)) continue;
+    record.find_vocabulary_crc(file_system);
+    if (!record.vocabulary_crc) break;
+    record.files.clear();
+    if (auto shared = Preparation::load(file_system, folder, Preparation::kCopyName);
+        shared && shared->agrees_with(record)) {
+      record.digests.merge(shared->digests);
+      set.supersede(Preparation::kCopyName);
+    }
+    return record;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -59,7 +82,10 @@ ConvertedCsv convert_to_csv(const FileSystem& file_system, const CsvConversion& 
   for (std::int64_t index = 0; index < conversion.files; ++index)
     names.push_back(fmt::format("{}{}.csv", prefix, index));
   refuse_foreign_sequel(file_system, set, fmt::format("{}{}.csv", start.native(), names.size()));
+  std::optional<Preparation> record = record_for(file_system, input, start.parent_path(), set);
+  if (record) set.check(std::vector<std::string>{Preparation::kCopyName});
   set.check(names);
+  ShardDigests digests(rows, conversion.files, converted.has_integers);
   criteo::Shards shards(set, std::move(names), rows,
                         {.has_integers = converted.has_integers, .is_like_python = true},
                         conversion.threads);
@@ -69,8 +95,10 @@ ConvertedCsv convert_to_csv(const FileSystem& file_system, const CsvConversion& 
     records.resize(std::min(kRecordsPerThread * conversion.threads, rows - row));
     file->read_at(row * criteo::kRecordBytes, std::as_writable_bytes(std::span(records)));
     shards.write(records);
+    if (record) digests.add(records, record->digests);
   }
   const std::vector<Bytes> sizes = shards.finish();
+  if (record) set.add_text(Preparation::kCopyName, record->to_json());
   set.publish();
   converted.bytes = std::reduce(sizes.begin(), sizes.end());
 

@@ -80,6 +80,21 @@ void ClickDigest::add_row(std::span<const std::int32_t> dense, bool are_integers
 
 std::string ClickDigest::text() const { return fmt::format("{:016x}", hash_); }
 
+void ShardDigests::add(std::span<const criteo::Record> records, std::set<std::string>& digests) {
+  for (const criteo::Record& record : records) {
+    if (rows_left_ == 0) {
+      rows_left_ = (rows_ / files_) + (next_file_++ < rows_ % files_ ? 1 : 0);
+      digest_ = ClickDigest(rows_left_);
+    }
+    if (digest_.wants_rows()) {
+      std::array<std::int64_t, criteo::kKeys> keys{};
+      std::ranges::copy(record.keys, keys.begin());
+      digest_.add_row(record.dense, has_integers_, keys);
+    }
+    if (--rows_left_ == 0) digests.insert(digest_.text());
+  }
+}
+
 std::vector<std::string> read_click_digests(OpenedData data,
                                             std::span<const std::int64_t> file_rows,
                                             const Poll& poll) {

@@ -32,36 +32,6 @@ std::string extension_of(const OutputForm& form) {
   return form.kind == OutputForm::Kind::kBinary ? ".bin" : ".parquet";
 }
 
-// The digests of files that share `rows` as Shards deals them out.
-class ShardDigests {
- public:
-  ShardDigests(std::int64_t rows, std::int64_t files, bool has_integers)
-      : rows_(rows), files_(files), has_integers_(has_integers) {}
-
-  void add(std::span<const Record> records, std::set<std::string>& digests) {
-    for (const Record& record : records) {
-      if (rows_left_ == 0) {
-        rows_left_ = (rows_ / files_) + (next_file_++ < rows_ % files_ ? 1 : 0);
-        digest_ = ClickDigest(rows_left_);
-      }
-      if (digest_.wants_rows()) {
-        std::array<std::int64_t, kKeys> keys{};
-        std::ranges::copy(record.keys, keys.begin());
-        digest_.add_row(record.dense, has_integers_, keys);
-      }
-      if (--rows_left_ == 0) digests.insert(digest_.text());
-    }
-  }
-
- private:
-  std::int64_t rows_;
-  std::int64_t files_;
-  bool has_integers_;
-  std::int64_t next_file_ = 0;
-  std::int64_t rows_left_ = 0;  // of the current file
-  ClickDigest digest_{0};
-};
-
 class Preparer {
  public:
   explicit Preparer(const ClickPreparation& options)
@@ -136,20 +106,21 @@ class Preparer {
   }
 
   void check_outputs() {
+    std::vector<std::string> names{Preparation::kVocabularyName};
     if (const std::optional<Preparation> earlier = Preparation::load(*file_system_, folder_)) {
       files_.supersede(Preparation::kVocabularyName);
-      // The record is written last, so a newer file has been edited. A bucket's versions are no
-      // times.
+      // It is written last, so a newer file has been edited. A bucket's versions are no times.
       const FileInfo record = stat_file(*file_system_, join_path(folder_, Preparation::kName));
       for (const auto& [name, size] : earlier->files) {
         if (!stays_within_folder(name)) continue;
         const std::optional<FileInfo> file = file_system_->stat(join_path(folder_, name));
-        if (file && file->size == size &&
-            (is_in_bucket(folder_) || file->version <= record.version))
-          files_.supersede(name);
+        if (!file) continue;
+        const bool is_edited =
+            file->size != size || (!is_in_bucket(folder_) && file->version > record.version);
+        if (!is_edited || options_.force) files_.supersede(name);
+        names.push_back(name);  // left beside the new files, it would be read with them
       }
     }
-    std::vector<std::string> names{Preparation::kVocabularyName};
     for (const Input& input : inputs_) {
       files_.spare(input.data.files);
       std::ranges::copy(input.names, std::back_inserter(names));

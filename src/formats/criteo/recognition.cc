@@ -38,8 +38,8 @@ bool starts_with_label(const FileSystem& file_system, const FileInfo& file) {
 // Empty if the file is no text.
 std::string read_head(const FileSystem& file_system, const FileInfo& info) {
   if (info.kind != FileInfo::Kind::kFile) return {};
-  const RecordFile file{
-      file_system, info, {.transfer = SplitLines::kMostBytes}, unreported_reads()};
+  const RecordFile file{file_system, info, ReadSettings{.transfer = SplitLines::kMostBytes},
+                        unreported_reads()};
   try {
     TextStream stream(file);
     return std::string(peek_head(stream));

@@ -202,6 +202,24 @@ std::optional<bool> is_numbering(const Row& first, std::span<const Row> below, b
   return is_row ? std::optional(false) : std::nullopt;
 }
 
+std::optional<bool> are_words_names(const Row& first, const Votes& votes, bool trusts_words) {
+  if (votes.names > 0) return votes.alike == 0 ? std::optional(true) : std::nullopt;
+  if (votes.alike > 0 || (votes.words > 1 && votes.repeated == votes.words)) return false;
+  if (std::ranges::all_of(first, is_value)) return false;
+  return votes.repeated == 0 ? std::optional(trusts_words) : std::nullopt;
+}
+
+// Numbers name columns when they count up, as years do.
+std::optional<bool> are_numbers_names(const Votes& votes) {
+  if (votes.names == 0 && votes.repeated > 0) return false;
+  const std::int64_t start = parse_field<std::int32_t>(votes.numbers.front()).value_or(-1);
+  const bool is_run = counts_from(start, votes.numbers) &&
+                      (votes.numbers.size() > 1 || (start == 0 && votes.names > 0));
+  const bool stands_out = votes.names > 0 || votes.odd_integers > 0;
+  if (is_run && (stands_out || (start >= 1900 && start <= 2100))) return true;
+  return stands_out || (is_run && votes.numbers.size() > 2) ? std::nullopt : std::optional(false);
+}
+
 // Nothing if it could be either. Words above other words are a header if `trusts_words`.
 std::optional<bool> is_header(Row first, std::span<const Row> below, char separator, RowRule is_row,
                               bool trusts_words) {
@@ -218,20 +236,8 @@ std::optional<bool> is_header(Row first, std::span<const Row> below, char separa
     return false;
 
   const Votes votes(first, below);
-  if (votes.numbers.empty()) {
-    if (votes.names > 0) return votes.alike == 0 ? std::optional(true) : std::nullopt;
-    if (votes.alike > 0 || (votes.words > 1 && votes.repeated == votes.words)) return false;
-    if (std::ranges::all_of(first, is_value)) return false;
-    return votes.repeated == 0 ? std::optional(trusts_words) : std::nullopt;
-  }
-  if (votes.names == 0 && votes.repeated > 0) return false;
-  // Numbers name columns when they count up, as years do.
-  const std::int64_t start = parse_field<std::int32_t>(votes.numbers.front()).value_or(-1);
-  const bool is_run = counts_from(start, votes.numbers) &&
-                      (votes.numbers.size() > 1 || (start == 0 && votes.names > 0));
-  const bool stands_out = votes.names > 0 || votes.odd_integers > 0;
-  if (is_run && (stands_out || (start >= 1900 && start <= 2100))) return true;
-  return stands_out || (is_run && votes.numbers.size() > 2) ? std::nullopt : std::optional(false);
+  return votes.numbers.empty() ? are_words_names(first, votes, trusts_words)
+                               : are_numbers_names(votes);
 }
 
 std::string_view without_hash(std::string_view line) {

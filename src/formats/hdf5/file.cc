@@ -183,6 +183,12 @@ std::vector<File::Name> File::list() {
     return Identity(reached_->link, text_of(std::as_bytes(std::span(&info.token, 1))));
   };
   struct Group {
+    [[nodiscard]] bool lies_within(const std::optional<Identity>& other) const {
+      const Group* above = this;
+      while (above != nullptr && above->identity != other) above = above->parent;
+      return above != nullptr;
+    }
+
     std::string prefix;
     std::optional<Identity> identity;
     const Group* parent = nullptr;
@@ -210,9 +216,7 @@ std::vector<File::Name> File::list() {
       if (!is_new && ++aliases > kMostAliases) continue;
       if (info.type == H5O_TYPE_DATASET)
         names.push_back({.path = path, .is_first = is_new && reached_->link >= 0});
-      const Group* same = &group;
-      while (same != nullptr && same->identity != identity) same = same->parent;
-      if (info.type == H5O_TYPE_GROUP && same == nullptr)
+      if (info.type == H5O_TYPE_GROUP && !group.lies_within(identity))
         groups.push_back({.prefix = path + "/", .identity = identity, .parent = &group});
     }
   }
