@@ -142,8 +142,8 @@ std::unique_ptr<Loader> open(
       .selection = {.columns = columns, .narrow_to_32_bits = narrow_to_32_bits},
       .settings =
           ReadSettings{.check_crc = check_crc, .is_dlio = dlio_layout, .text = text_options},
-      .reading = direct_io ? Reading::kDirect : Reading::kCached,
-      .file_order = file_order_for(order)};
+      .reading = direct_io ? Reading::kDirect : Reading::kCached};
+  dataset.file_order = file_order_for(order);
   if (format) dataset.format = &format_named(*format, "format");
   for (const nb::bytes& pattern : patterns)
     dataset.patterns.emplace_back(pattern.c_str(), pattern.size());

@@ -16,8 +16,8 @@ namespace {
 
 DatasetSpec dataset_of(const LoaderSettings& settings) {
   if (settings.files.empty()) throw ConfigError("files is empty. Give a path, a folder or a glob.");
-  DatasetSpec dataset{.patterns = settings.files,
-                      .file_order = file_order_for({.shuffle = settings.shuffle})};
+  DatasetSpec dataset{.patterns = settings.files};
+  dataset.file_order = file_order_for({.shuffle = settings.shuffle});
   dataset.buckets = parse_storage_options(settings.storage_options);
   if (settings.format) dataset.format = &format_named(*settings.format, "format");
   dataset.settings.text =

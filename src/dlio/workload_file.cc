@@ -30,8 +30,7 @@ std::optional<Text> read_if_there(const std::string& path) {
   if (!file || file->kind != FileInfo::Kind::kFile) return std::nullopt;
   constexpr Bytes kMostYamlBytes = 256 * kKiB;
   try {
-    const RecordFile opened{
-        .file_system = *file_system, .info = *file, .context = unreported_reads()};
+    const RecordFile opened{*file_system, *file, ReadSettings{}, unreported_reads()};
     TextStream text(opened);
     const std::string_view yaml = text_of(text->peek(kMostYamlBytes + 1));
     if (std::ssize(yaml) <= kMostYamlBytes) return Text{.origin = path, .yaml = std::string(yaml)};

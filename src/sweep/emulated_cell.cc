@@ -49,7 +49,8 @@ std::unique_ptr<Loader> open_batches(const CnnOptions& options, const Communicat
       .threads = options.threads};
   if (lower_case(options.use_synth.front()) == "true") {
     loading.order.window_rows = batch_size;
-    const DeclaredData nothing{.format = &format_named("synthetic", "--use-synth"),
+    const Format& synthetic = format_named("synthetic", "--use-synth");
+    const DeclaredData nothing{.format = &synthetic,
                                .files = needed / batch_size,
                                .samples_per_file = batch_size,
                                .large_sample_bytes = 1,

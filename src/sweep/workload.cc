@@ -92,10 +92,11 @@ class WorkloadSubject final : public Subject {
       }
     }
     Settings described;
-    for (const auto& [folder, storage] : read) {
+    for (const auto& place : read) {
+      const std::string& folder = place.first;
       if (generated.contains(folder)) continue;
       describe_data(
-          folder, [&] { return std::move(list_files(*storage, {&folder, 1}).front().files); },
+          folder, [&] { return std::move(list_files(*place.second, {&folder, 1}).front().files); },
           described);
     }
     return described;

@@ -95,15 +95,16 @@ void ShardDigests::add(std::span<const criteo::Record> records, std::set<std::st
   }
 }
 
-std::vector<std::string> read_click_digests(OpenedData data,
+std::vector<std::string> read_click_digests(const OpenedData& data,
                                             std::span<const std::int64_t> file_rows,
                                             const Poll& poll) {
   constexpr std::int64_t kBatchRows = 4096;
   std::vector<std::string> digests;
   if (file_rows.empty()) return digests;
-  data.source = std::make_shared<FirstRows>(data.source, file_rows);
+  OpenedData starts = data;
+  starts.source = std::make_shared<FirstRows>(data.source, file_rows);
   const auto loader =
-      make_loader(data, {.order = {.batch_size = kBatchRows, .window_rows = kBatchRows}});
+      make_loader(starts, {.order = {.batch_size = kBatchRows, .window_rows = kBatchRows}});
   Loader::Pass pass = loader->start();
   std::optional<ClickDigest> digest;
   while (const std::optional<Batch> batch = pass.next(poll)) {

@@ -52,7 +52,7 @@ class ShardDigests {
 
 // The digest of each file of `data`, whose batches end in "dense" and "keys" as stored.
 // `file_rows` has none that are 0. Throws Error.
-std::vector<std::string> read_click_digests(OpenedData data,
+std::vector<std::string> read_click_digests(const OpenedData& data,
                                             std::span<const std::int64_t> file_rows,
                                             const Poll& poll);
 

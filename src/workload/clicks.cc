@@ -39,9 +39,9 @@ struct Opened {
 
 Opened open_records(FoundData found, const ReadSettings& settings, const Poll& poll,
                     ClickData& data) {
-  const auto manifest =
-      survey_files(data.file_system, std::move(found),
-                   {.settings = settings, .cache = CacheFolder::standard()}, poll);
+  const std::optional<CacheFolder> cache = CacheFolder::standard();
+  const auto manifest = survey_files(data.file_system, std::move(found),
+                                     {.settings = settings, .cache = cache}, poll);
   data.source = open_source(manifest, {}, data.warnings);
   data.has_labels = data.source->schema().front().name == criteo::kLabelColumn;
   Opened opened{.encoding = manifest->settings.criteo};

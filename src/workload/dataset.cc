@@ -73,7 +73,8 @@ void open_with_storage(const DatasetSpec& dataset, const Poll& poll, OpenedData&
 
 OpenedData open_dataset(const DatasetSpec& dataset, const Poll& poll) {
   ColumnSelection selection = dataset.selection;
-  OpenedData data{.open_alike = [](const DatasetSpec& other) { return open_dataset(other); }};
+  OpenedData data;
+  data.open_alike = [](const DatasetSpec& other) { return open_dataset(other); };
   open_with_storage(dataset, poll, data, [&](const Poll& check_stop) {
     FoundData found = find_data(*data.file_system, dataset.patterns, dataset.format,
                                 dataset.file_order, check_stop);

@@ -110,10 +110,8 @@ Words mark_rows(const OpenedData& column, const LoaderOptions& options, const Sp
 }
 
 // Nothing if a file is too new to be cached.
-std::optional<std::uint64_t> cache_key(const DatasetSpec& dataset, const FoundData& data,
-                                       const Split& split) {
-  const ColumnRequest& request = dataset.selection.columns->front();
-  const ReadSettings& settings = dataset.settings;
+std::optional<std::uint64_t> cache_key(const ColumnRequest& request, const ReadSettings& settings,
+                                       const FoundData& data, const Split& split) {
   const auto to_text = [](auto number) { return fmt::to_string(number); };
   std::uint64_t key = hash_bytes(fmt::format(
       "split {} {} {} {} {} {} {} {} {}", kCacheFormat, data.format->name, settings.text.to_text(),
@@ -129,13 +127,14 @@ std::optional<std::uint64_t> cache_key(const DatasetSpec& dataset, const FoundDa
 Words find_marks(const OpenedData& data, const LoaderOptions& options, const Split& split,
                  const std::string& name, const Poll& poll) {
   DatasetSpec dataset = data.spec;
-  dataset.selection = {.columns = {{request_for(name, dataset.selection)}}};
+  const ColumnRequest request = request_for(name, dataset.selection);
+  dataset.selection = {.columns = {{request}}};
   OpenedData column;
   std::optional<std::uint64_t> key;
   open_with_storage(dataset, poll, column, [&](const Poll& check_stop) {
     FoundData found = find_data(*column.file_system, dataset.patterns, dataset.format,
                                 dataset.file_order, check_stop);
-    key = cache_key(dataset, found, split);
+    key = cache_key(request, dataset.settings, found, split);
     column.source = open_source(column.file_system, std::move(found), dataset.selection,
                                 dataset.settings, column.warnings, check_stop);
   });

@@ -109,8 +109,7 @@ TableRow TableFile::make_row(std::int64_t width, std::function<std::string()> pl
 }
 
 RecordFile record_file(const GraphInputs& inputs, const FileInfo& file) {
-  RecordFile opened{.file_system = *inputs.storage, .info = file, .context = unreported_reads()};
-  opened.settings.text = inputs.text;
+  RecordFile opened{*inputs.storage, file, ReadSettings{.text = inputs.text}, unreported_reads()};
   // Nothing fetches ahead, so each request to a bucket has to be worth its wait.
   if (is_in_bucket(file.path)) opened.settings.transfer = 4 * kMiB;
   return opened;
