@@ -43,12 +43,12 @@ TEST(StagedFile, RefusesASecondWriterUntilTheFirstHasPublished) {
   folder.write(".file.tmp", "what a killed writer left");
   const auto first = disk->create(folder / "file", {});
   first->write("first");
-  EXPECT_THROW(disk->create(folder / "file", {}), StorageError);
+  EXPECT_THROW(std::ignore = disk->create(folder / "file", {}), StorageError);
   first->finish();
-  EXPECT_THROW(disk->create(folder / "file", {}), StorageError);
+  EXPECT_THROW(std::ignore = disk->create(folder / "file", {}), StorageError);
   first->publish();
   EXPECT_EQ(folder.read("file"), "first");
-  EXPECT_NO_THROW(disk->create(folder / "file", {}));
+  EXPECT_NO_THROW(std::ignore = disk->create(folder / "file", {}));
 }
 
 TEST(StagedFile, NeverPublishesAnotherWritersFile) {
