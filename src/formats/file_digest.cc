@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/hash.h"
+#include "storage/path.h"
 
 namespace stoker {
 
@@ -26,8 +27,7 @@ FileDigest digest_file(const FileSystem& file_system, const FileInfo& file) {
 }
 
 std::uint64_t key_of_single_row(const FileInfo& file, std::uint64_t contents) {
-  return hash_bytes(std::string_view(file.path).substr(file.path.rfind('/') + 1),
-                    contents + file.size);
+  return hash_bytes(last_name(file.path), contents + file.size);
 }
 
 }  // namespace stoker

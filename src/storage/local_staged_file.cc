@@ -21,6 +21,7 @@
 #include "storage/leftover.h"
 #include "storage/posix.h"
 #include "storage/streamed_file.h"
+#include "storage/writer_lock.h"
 
 namespace stoker {
 namespace {
@@ -43,13 +44,6 @@ std::filesystem::path hidden_name(const std::filesystem::path& path, bool has_ri
 // takes the hidden name, and the first finds that out before it publishes.
 bool try_lock(const Descriptor& file) {
   return flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-}
-
-bool is_named(const Descriptor& file, const std::string& path) {
-  struct stat opened{};
-  struct stat named{};
-  return fstat(file.get(), &opened) == 0 && lstat(path.c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino;
 }
 
 // NFS locks only what is open for writing.

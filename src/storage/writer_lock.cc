@@ -12,6 +12,13 @@
 
 namespace stoker {
 
+bool is_named(const Descriptor& file, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(file.get(), &opened) == 0 && lstat(path.c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
 WriterLock::WriterLock(const FileSystem& storage, std::string folder, const std::string& kind)
     : storage_(storage),
       folder_(std::move(folder)),
@@ -36,9 +43,9 @@ void WriterLock::acquire() {
       break;
     }
     // Or else its last holder removed the name between the two calls above.
-    if (has_named_file()) {
+    if (is_named(*file_, path_)) {
       name_.emplace([this] {
-        if (has_named_file()) unlink(path_.c_str());
+        if (is_named(*file_, path_)) unlink(path_.c_str());
       });
       return;
     }
@@ -47,7 +54,7 @@ void WriterLock::acquire() {
   if (!lease_->acquire()) refuse();
 }
 
-bool WriterLock::is_held() const { return lease_ ? lease_->is_held() : has_named_file(); }
+bool WriterLock::is_held() const { return lease_ ? lease_->is_held() : is_named(*file_, path_); }
 
 void WriterLock::confirm() {
   if (is_held()) return;
@@ -55,13 +62,6 @@ void WriterLock::confirm() {
   name_.reset();
   storage_.prepare_folder(folder_);
   acquire();
-}
-
-bool WriterLock::has_named_file() const {
-  struct stat opened{};
-  struct stat named{};
-  return fstat(file_->get(), &opened) == 0 && lstat(path_.c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino;
 }
 
 void WriterLock::refuse() const {

@@ -12,6 +12,9 @@ namespace stoker {
 
 class Lease;
 
+// Whether `path` still names the open file. A lock on one that has lost its name keeps nobody out.
+bool is_named(const Descriptor& file, const std::string& path);
+
 // Keeps other writers of one `kind` out of an existing folder, and leaves no trace once released.
 // A writer that was killed keeps nobody out. It is the file system's lock where there is one, and
 // else a Lease. `storage` must outlive it.
@@ -34,7 +37,6 @@ class WriterLock {
 
  private:
   void acquire();
-  [[nodiscard]] bool has_named_file() const;
 
   const FileSystem& storage_;
   std::string folder_;

@@ -9,6 +9,7 @@
 #include "core/bytes.h"
 #include "core/hash.h"
 #include "formats/criteo/encoding.h"
+#include "formats/criteo/shards.h"
 
 namespace stoker {
 namespace {
@@ -83,7 +84,7 @@ std::string ClickDigest::text() const { return fmt::format("{:016x}", hash_); }
 void ShardDigests::add(std::span<const criteo::Record> records, std::set<std::string>& digests) {
   for (const criteo::Record& record : records) {
     if (rows_left_ == 0) {
-      rows_left_ = (rows_ / files_) + (next_file_++ < rows_ % files_ ? 1 : 0);
+      rows_left_ = criteo::rows_of_shard(next_file_++, rows_, files_);
       digest_ = ClickDigest(rows_left_);
     }
     if (digest_.wants_rows()) {

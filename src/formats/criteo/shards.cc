@@ -43,8 +43,7 @@ std::vector<Bytes> Shards::finish() {
 }
 
 void Shards::open_next() {
-  const std::int64_t files = std::ssize(names_);
-  rows_left_ = (rows_ / files) + (std::ssize(sizes_) < rows_ % files ? 1 : 0);
+  rows_left_ = rows_of_shard(std::ssize(sizes_), rows_, std::ssize(names_));
   file_ = set_.create(names_.at(sizes_.size()), {.writing = StagedFile::Writing::kFlushedEarly});
   if (form_.kind == OutputForm::Kind::kBinary) {
     output_ = std::make_unique<BinaryOutput>(*file_);

@@ -8,7 +8,12 @@
 
 namespace stoker::criteo {
 
-// Deals `rows` rows out to files in order, evenly; the first files may get one more. Each file is
+// Rows are dealt out evenly; the first files may get one more.
+constexpr std::int64_t rows_of_shard(std::int64_t shard, std::int64_t rows, std::int64_t files) {
+  return (rows / files) + (shard < rows % files ? 1 : 0);
+}
+
+// Deals `rows` rows out to files in order, as rows_of_shard() says. Each file is
 // synced as soon as it is whole, and added to `set`, which must outlive this. Throws Error.
 class Shards {
  public:

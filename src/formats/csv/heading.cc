@@ -276,8 +276,7 @@ class HeadingFinder {
       if (rows.empty() || !is_remark(line, split)) rows.push_back(line.split(split.separator));
     }
     find_header(rows);
-    const Sample::iterator start = lines_.begin();
-    const Line& first = heading_.is_commented && comment_ != nullptr ? *comment_ : *start;
+    const Line& first = heading_.is_commented && comment_ != nullptr ? *comment_ : lines_.front();
     heading_.lines = first.number - 1;
     heading_.bytes = first.text.data() - head_.data();
     if (heading_.separator == ';') find_decimal_mark(rows);
